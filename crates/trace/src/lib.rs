@@ -1,0 +1,17 @@
+//! GPU telemetry samples, and the file formats that hold them.
+//!
+//! Files, replays and live GPUs all yield the same [`Sample`], tagged with its [`Track`].
+//! [`read`] streams any supported log into a closure, and [`write`] stores samples.
+
+#![forbid(unsafe_code)]
+
+mod layout;
+mod metadata;
+pub mod read;
+mod sample;
+mod signal;
+pub mod write;
+
+pub use metadata::{FORMAT_VERSION, Gap, Metadata, Phase, Process, ProcessSpan, Truth};
+pub use sample::{Clock, Gpu, Sample, Track, format_time, now_ns};
+pub use signal::{Signal, Tier};

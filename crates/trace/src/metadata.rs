@@ -1,0 +1,169 @@
+//! What is stored beside a recording's signals, where no feature can reach it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Clock;
+
+/// The version of the recording format that this build writes, and the newest that it reads.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// Facts about a recording. Other tools' logs leave nearly all of it empty.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Metadata {
+    /// The recording format's version.
+    pub format: u32,
+    /// What the timestamps mean.
+    pub clock: Clock,
+    /// The class of the work, as given by whoever recorded it.
+    pub label: Option<String>,
+    /// The architecture or algorithm, which evaluation holds out as a whole.
+    pub family: Option<String>,
+    /// The catalogue entry that ran.
+    pub workload: Option<String>,
+    /// The recording machine's name.
+    pub host: Option<String>,
+    /// The GPU driver's version.
+    pub driver: Option<String>,
+    /// Versions of the recorder and of the workload's libraries.
+    pub software: BTreeMap<String, String>,
+    /// The processes seen on each GPU.
+    pub processes: Vec<ProcessSpan>,
+    /// Stretches without readings, and why.
+    pub gaps: Vec<Gap>,
+    /// The true phases on the GPU's timeline, as logged by the workload.
+    pub phases: Vec<Phase>,
+    /// What the workload knows of itself.
+    pub truth: Option<Truth>,
+}
+
+impl Default for Metadata {
+    fn default() -> Self {
+        Self {
+            format: FORMAT_VERSION,
+            clock: Clock::Utc,
+            label: None,
+            family: None,
+            workload: None,
+            host: None,
+            driver: None,
+            software: BTreeMap::new(),
+            processes: Vec::new(),
+            gaps: Vec::new(),
+            phases: Vec::new(),
+            truth: None,
+        }
+    }
+}
+
+impl Metadata {
+    /// Takes in the metadata of the next segment of the same recording.
+    pub fn absorb(&mut self, next: Self) {
+        self.clock = next.clock;
+        self.label = next.label.or(self.label.take());
+        self.family = next.family.or(self.family.take());
+        self.workload = next.workload.or(self.workload.take());
+        self.host = next.host.or(self.host.take());
+        self.driver = next.driver.or(self.driver.take());
+        self.truth = next.truth.or(self.truth.take());
+        self.software.extend(next.software);
+        self.phases.extend(next.phases);
+        next.processes.into_iter().for_each(|span| self.add_process(span));
+        next.gaps.into_iter().for_each(|gap| self.add_gap(gap));
+    }
+
+    /// Notes a sighting of a process, lengthening its span if it is known.
+    pub fn add_process(&mut self, span: ProcessSpan) {
+        let same = |known: &&mut ProcessSpan| {
+            known.gpu_uuid == span.gpu_uuid
+                && known.process.pid == span.process.pid
+                && known.process.name == span.process.name
+        };
+        match self.processes.iter_mut().rev().find(same) {
+            Some(known) => {
+                known.end_ns = known.end_ns.max(span.end_ns);
+                known.process.mem_used_mb = known.process.mem_used_mb.max(span.process.mem_used_mb);
+            }
+            None => self.processes.push(span),
+        }
+    }
+
+    /// Notes a gap, joining it to the one that it continues.
+    pub fn add_gap(&mut self, gap: Gap) {
+        match self.gaps.iter_mut().rev().find(|known| known.gpu_uuid == gap.gpu_uuid) {
+            Some(last) if last.cause == gap.cause && gap.start_ns <= last.end_ns => {
+                last.end_ns = last.end_ns.max(gap.end_ns);
+            }
+            _ => self.gaps.push(gap),
+        }
+    }
+}
+
+/// A process on a GPU.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    /// The id that the driver reports, which inside a container can be the host's.
+    pub pid: u32,
+    /// The program's name, where the process is visible.
+    pub name: Option<String>,
+    /// The owner's name or numeric id, where the process is visible.
+    pub user: Option<String>,
+    /// GPU memory held; in a [`ProcessSpan`], the peak.
+    pub mem_used_mb: Option<u64>,
+}
+
+/// The time for which a process was seen on a GPU.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProcessSpan {
+    /// The card.
+    pub gpu_uuid: Option<String>,
+    /// The first sighting.
+    pub start_ns: i64,
+    /// The last sighting.
+    pub end_ns: i64,
+    /// The process.
+    #[serde(flatten)]
+    pub process: Process,
+}
+
+/// A stretch in which a GPU could not be read. It is not idle time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gap {
+    /// The card.
+    pub gpu_uuid: Option<String>,
+    /// The last good reading.
+    pub start_ns: i64,
+    /// The last failed attempt.
+    pub end_ns: i64,
+    /// Why.
+    pub cause: String,
+}
+
+/// A stretch of a workload's step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Phase {
+    /// `forward`, `backward`, `optimizer` or `other`.
+    pub name: String,
+    /// When the GPU began it.
+    pub start_ns: i64,
+    /// When the GPU ended it.
+    pub end_ns: i64,
+}
+
+/// A workload's own account of its shape and speed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Truth {
+    /// Training steps or forward passes a second, during the burst.
+    pub steps_per_second: Option<f64>,
+    /// The depth of a stack of equal layers.
+    pub layers: Option<u32>,
+    /// The model's size.
+    pub parameters: Option<u64>,
+    /// Tensor-core work in a step, where it is known exactly.
+    pub tensor_flops_per_step: Option<f64>,
+}

@@ -1,0 +1,1 @@
+//! Detects a log's format and streams its samples.

@@ -1,0 +1,1 @@
+//! Stores samples as Parquet or CSV.
