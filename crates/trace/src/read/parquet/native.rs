@@ -1,0 +1,95 @@
+//! The quick path for Parquet in our own column names: a column at a time, with no text to parse.
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Schema};
+
+use super::arrays;
+use crate::read::error::Outcome;
+use crate::read::output::{BAD_TIME, OUT_OF_RANGE, Output};
+use crate::read::tracks::{Identity, Spellings, label};
+use crate::{Gpu, Sample, Signal, layout};
+
+const NO_TIME: i64 = i64::MIN;
+
+pub(super) struct Reader {
+    time: usize,
+    signals: Vec<(usize, Signal)>,
+    /// The columns of the index and the MIG instance.
+    ids: [Option<usize>; 2],
+    /// The columns of the host, the UUID and the name.
+    labels: [Option<usize>; 3],
+    spellings: Spellings,
+    samples: Vec<Sample>,
+    row_ids: Vec<[Option<u32>; 2]>,
+}
+
+impl Reader {
+    /// A reader, if the schema is ours.
+    pub(super) fn new(schema: &Schema) -> Option<Self> {
+        let find = |name| schema.index_of(name).ok();
+        let kind = |column: usize| schema.field(column).data_type();
+        let time =
+            find(layout::TIMESTAMP).filter(|&at| matches!(kind(at), DataType::Timestamp(..)))?;
+        let signals: Vec<_> =
+            Signal::ALL.iter().filter_map(|&signal| Some((find(signal.name())?, signal))).collect();
+        Some(Self {
+            time,
+            signals,
+            ids: [layout::GPU_INDEX, layout::MIG_INSTANCE].map(find),
+            labels: [layout::HOST, layout::GPU_UUID, layout::GPU_NAME].map(find),
+            spellings: Spellings::default(),
+            samples: Vec::new(),
+            row_ids: Vec::new(),
+        })
+    }
+
+    pub(super) fn batch(
+        &mut self,
+        batch: &RecordBatch,
+        before: u64,
+        output: &mut Output,
+    ) -> Outcome {
+        self.decode(batch, before, output);
+        let labels = self.labels.map(|column| column.map(|column| batch.column(column).as_ref()));
+        for (row, (sample, &ids)) in self.samples.iter().zip(&self.row_ids).enumerate() {
+            if sample.time_ns == NO_TIME {
+                output.discard(BAD_TIME, || format!("row {}", before + row as u64 + 1));
+                continue;
+            }
+            let texts = labels.map(|array| array.map_or(&[][..], |array| arrays::text(array, row)));
+            texts.iter().for_each(|text| self.spellings.push(text));
+            ids.iter().for_each(|id| self.spellings.push(&id.unwrap_or(u32::MAX).to_le_bytes()));
+            let track = self.spellings.track(|| {
+                let ([host, uuid, name], [index, mig_instance]) = (texts.map(label), ids);
+                let gpu = Gpu { host, index, uuid, name, mig_instance };
+                output.track(Identity { gpu, slot: None }, Some(sample.time_ns))
+            })?;
+            output.emit(track, sample)?;
+        }
+        Ok(())
+    }
+
+    fn decode(&mut self, batch: &RecordBatch, before: u64, output: &mut Output) {
+        let Self { samples, row_ids, .. } = self;
+        samples.clear();
+        samples.resize(batch.num_rows(), Sample::new(NO_TIME));
+        row_ids.clear();
+        row_ids.resize(batch.num_rows(), [None; 2]);
+
+        arrays::times(batch.column(self.time), |row, time_ns| samples[row].time_ns = time_ns);
+        for (which, column) in self.ids.iter().enumerate() {
+            let Some(column) = *column else { continue };
+            arrays::numbers(batch.column(column), |row, id| {
+                row_ids[row][which] = (id >= 0.0).then_some(id as u32);
+            });
+        }
+        for &(column, signal) in &self.signals {
+            arrays::numbers(batch.column(column), |row, value| {
+                if !samples[row].set(signal, value) && value != -1.0 && !value.is_nan() {
+                    let (row, name) = (before + row as u64 + 1, signal.name());
+                    output.discard(OUT_OF_RANGE, || format!("row {row}, {name} of {value}"));
+                }
+            });
+        }
+    }
+}

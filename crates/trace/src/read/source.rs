@@ -1,0 +1,102 @@
+//! One log, wherever its bytes lie.
+
+use std::fs::{self, File};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+use super::error::{Outcome, Stop};
+use super::output::Output;
+use super::{Error, Options, Summary, parquet};
+use crate::{Sample, Track};
+
+/// A log that can be read: a file, a pipe, a recording's segments or embedded bytes.
+#[derive(Clone, Debug)]
+pub struct Source {
+    name: String,
+    origin: Origin,
+    named: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Origin {
+    Stdin,
+    File(PathBuf),
+    Segments(Vec<PathBuf>),
+    Memory(&'static [u8]),
+}
+
+impl Source {
+    pub(super) fn new(name: String, origin: Origin, named: bool) -> Self {
+        Self { name, origin, named }
+    }
+
+    /// A log in any format that is embedded in the program.
+    pub fn from_bytes(name: &str, bytes: &'static [u8]) -> Self {
+        Self::new(name.to_owned(), Origin::Memory(bytes), true)
+    }
+
+    /// The path as the user would say it, or `stdin`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The stored size, which [`Options::progress`] counts up to. A pipe has none.
+    pub fn size_bytes(&self) -> Option<u64> {
+        match &self.origin {
+            Origin::Stdin => None,
+            Origin::File(path) => file_size(path),
+            Origin::Segments(paths) => Some(paths.iter().filter_map(|path| file_size(path)).sum()),
+            Origin::Memory(bytes) => Some(bytes.len() as u64),
+        }
+    }
+
+    /// Whether the user gave it, as opposed to a folder that holds it.
+    pub fn is_named(&self) -> bool {
+        self.named
+    }
+
+    /// Streams every sample into `sink`, until the end or until `sink` breaks.
+    ///
+    /// Samples come in file order, or for formats that store one series after another, in time
+    /// order for each GPU. A source without samples is an error.
+    pub fn read(
+        &self,
+        options: &Options,
+        sink: &mut dyn FnMut(&Track, &Sample) -> ControlFlow<()>,
+    ) -> Result<Summary, Error> {
+        let mut output = Output::new(options, sink);
+        match self.stream(&mut output) {
+            Ok(()) | Err(Stop::Asked) => output.finish(&self.name),
+            Err(stop) => Err(stop),
+        }
+        .map_err(|stop| Error::new(&self.name, stop))
+    }
+
+    fn stream(&self, output: &mut Output) -> Outcome {
+        match &self.origin {
+            Origin::Stdin => Err(Stop::Unrecognised("not a Parquet file.".to_owned())),
+            Origin::File(path) => parquet::read(File::open(path)?, output),
+            Origin::Segments(paths) => read_segments(paths, output),
+            Origin::Memory(bytes) => parquet::read(Bytes::from_static(bytes), output),
+        }
+    }
+}
+
+fn file_size(path: &Path) -> Option<u64> {
+    fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|found| found.len())
+}
+
+fn read_segments(paths: &[PathBuf], output: &mut Output) -> Outcome {
+    for path in paths {
+        match File::open(path).map_err(Stop::from).and_then(|file| parquet::read(file, output)) {
+            Err(Stop::Invalid(cause) | Stop::Unrecognised(cause)) if !output.is_too_new() => {
+                let name = path.file_name().unwrap_or_default().display();
+                output.warn(format!("skipped {name}: {cause}"));
+            }
+            other => other?,
+        }
+    }
+    Ok(())
+}
