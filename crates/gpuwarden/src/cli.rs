@@ -1,0 +1,50 @@
+//! The list of commands. Help, the man page and completions all come from here.
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::{convert, doctor, lab, manual, record};
+
+/// Says what a GPU is really doing, from its counters alone
+#[derive(Parser)]
+#[command(
+    name = "gpuwarden",
+    version,
+    max_term_width = 100,
+    after_help = "Exit status: 0 done, 2 an error. `record` passes on its command's status."
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Record telemetry, for a time or around a command
+    Record(record::Args),
+    /// Turn any readable log into our CSV or Parquet
+    Convert(convert::Args),
+    /// Show what this machine can measure, and why not
+    Doctor(doctor::Args),
+    /// Build a corpus, and fit and judge models
+    #[command(subcommand)]
+    Lab(lab::Command),
+    /// Print a shell's completion script
+    Completions(manual::CompletionsArgs),
+    /// Print the man page, or write one for each command
+    Man(manual::ManArgs),
+}
+
+impl Cli {
+    pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
+        match self.command {
+            Command::Record(args) => record::run(&args),
+            Command::Convert(args) => convert::run(&args),
+            Command::Doctor(args) => doctor::run(&args),
+            Command::Lab(command) => lab::run(&command),
+            Command::Completions(args) => manual::completions(&args),
+            Command::Man(args) => manual::man(&args),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! A module for each command.
+
+pub(crate) mod convert;
+pub(crate) mod doctor;
+pub(crate) mod lab;
+pub(crate) mod manual;
+pub(crate) mod record;

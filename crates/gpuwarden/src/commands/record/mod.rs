@@ -1,0 +1,200 @@
+//! `record`: telemetry to disk, for a time or around a command.
+
+mod bursts;
+mod job;
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::bail;
+use gpuwarden_probe::{Event, Feed, Next};
+use gpuwarden_trace::write::Recorder;
+use indicatif::ProgressBar;
+use serde::Serialize;
+
+use self::bursts::BurstSchedule;
+use self::job::Job;
+use crate::flags::{FeedFlags, duration};
+use crate::interrupt::Interrupt;
+use crate::output::{self, count};
+
+const POLL: Duration = Duration::from_millis(100);
+const FASTEST: Duration = Duration::from_millis(10);
+const SLOWEST: Duration = Duration::from_secs(1);
+const DEFAULT_BURST_EVERY: Duration = Duration::from_secs(100);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// NAME.parquet or NAME.csv for one file; any other name is a folder of segments
+    #[arg(long, short, value_name = "PATH")]
+    out: PathBuf,
+    /// What runs on the GPUs. `lab train` learns from the labels that are class names
+    #[arg(long, value_name = "LABEL")]
+    label: Option<String>,
+    /// The architecture or algorithm, so that `lab train` can hold its runs out together
+    #[arg(long, value_name = "NAME")]
+    family: Option<String>,
+    /// Stop after this time (30, 5m, 2h) [default: at Ctrl-C, or when COMMAND ends]
+    #[arg(long, short, value_name = "TIME", value_parser = duration)]
+    duration: Option<Duration>,
+    /// Samples a second, from 1 to 100. At 1, bursts are taken only with --burst-every
+    #[arg(long, value_name = "HZ", value_parser = period, conflicts_with = "interval")]
+    rate: Option<Duration>,
+    /// The length of a counter burst
+    #[arg(long, value_name = "TIME", value_parser = burst_length, default_value = "2s")]
+    burst: Duration,
+    /// The mean time between a GPU's bursts, which come at random [default: 100s]
+    #[arg(long, value_name = "TIME", value_parser = duration, conflicts_with = "no_burst")]
+    burst_every: Option<Duration>,
+    /// Report as JSON
+    #[arg(long)]
+    json: bool,
+    /// Record while this runs, and exit with its status
+    #[arg(last = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    feed: FeedFlags,
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    let hz = text.parse().ok().filter(|hz: &f64| (1.0..=100.0).contains(hz));
+    hz.map(|hz| Duration::from_secs_f64(1.0 / hz)).ok_or_else(|| "give 1 to 100".to_owned())
+}
+
+fn burst_length(text: &str) -> Result<Duration, String> {
+    let length = duration(text)?;
+    if length > Duration::from_secs(30) { Err("the limit is 30s".to_owned()) } else { Ok(length) }
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    out: String,
+    gpus: usize,
+    samples: usize,
+    bursts: usize,
+    seconds: f64,
+    warnings: BTreeSet<String>,
+}
+
+struct Session<'a> {
+    feed: Feed,
+    recorder: Recorder,
+    bursts: Option<BurstSchedule>,
+    report: &'a mut Report,
+    progress: ProgressBar,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let interval = args.rate.or(args.feed.log.interval).filter(|_| args.feed.replay.is_none());
+    if interval.is_some_and(|interval| !(FASTEST..=SLOWEST).contains(&interval)) {
+        bail!("a GPU is sampled every 10ms to 1s. Give --interval within that, or --rate.");
+    }
+    let interrupt = Interrupt::watch()?;
+    let feed = args.feed.open(interval)?;
+    let mut header = feed.header();
+    (header.label, header.family) = (args.label.clone(), args.family.clone());
+    let recorder = Recorder::create(&args.out, header)?;
+    let mut job = Job::spawn(&args.command)?;
+    let every = args.burst_every.or((interval != Some(SLOWEST)).then_some(DEFAULT_BURST_EVERY));
+    let bursts = every
+        .filter(|_| !args.feed.gpu.no_burst)
+        .map(|every| BurstSchedule::new(&feed, args.burst, every, args.duration));
+    let mut report = Report { out: args.out.to_string_lossy().into(), ..Report::default() };
+    let progress = match job {
+        Some(_) => ProgressBar::hidden(),
+        None => {
+            output::spinner(format!("Recording to {}. Ctrl-C ends it.", output::plain(&report.out)))
+        }
+    };
+    let session = Session { feed, recorder, bursts, report: &mut report, progress };
+    let recorded = session.run(args.duration, &interrupt, job.as_mut());
+    match &recorded {
+        Ok(()) if args.json => output::json(&report)?,
+        Ok(()) => output::note(format_args!(
+            "Recorded {} for {} to {}: {}, {}.",
+            count(report.gpus, "GPU"),
+            output::span(report.seconds),
+            report.out,
+            count(report.samples, "sample"),
+            count(report.bursts, "burst"),
+        )),
+        Err(error) => output::error(format_args!("{error:#}")),
+    }
+    // A failed recording is no reason to end somebody's job.
+    let status = job.map(|job| job.wait(&interrupt)).transpose()?.unwrap_or(0);
+    Ok(ExitCode::from(if status == 0 && recorded.is_err() { crate::ERROR } else { status }))
+}
+
+impl Session<'_> {
+    fn run(
+        mut self,
+        limit: Option<Duration>,
+        interrupt: &Interrupt,
+        mut job: Option<&mut Job>,
+    ) -> anyhow::Result<()> {
+        let started = Instant::now();
+        let mut failure = None;
+        loop {
+            let ended = match (job.as_deref_mut(), interrupt.take()) {
+                (Some(job), signal) => job.has_ended(signal)?,
+                (None, signal) => signal.is_some(),
+            };
+            if ended || limit.is_some_and(|limit| started.elapsed() >= limit) {
+                self.feed.stop();
+            }
+            self.bursts.iter_mut().for_each(|bursts| bursts.request_due(&self.feed));
+            let stored = match self.feed.next(POLL) {
+                Next::Event(Event::Failed(problem)) => Ok(failure = Some(problem)),
+                Next::Event(event) => self.store(&event),
+                Next::Quiet => Ok(()),
+                Next::End => break,
+            };
+            if let Err(error) = stored.and_then(|()| self.recorder.checkpoint()) {
+                let out = &self.report.out;
+                bail!("{error}. What was recorded until a few seconds ago is kept: {out} opens.");
+            }
+        }
+        self.report.seconds = started.elapsed().as_secs_f64();
+        self.recorder.finish()?;
+        match failure {
+            Some(problem) => Err(problem.into()),
+            None if self.report.samples == 0 => {
+                bail!("no GPU could be read, so nothing was recorded. See `gpuwarden doctor`.")
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn store(&mut self, event: &Event) -> Result<(), gpuwarden_trace::write::Error> {
+        event.annotate(self.recorder.metadata());
+        if let Some((track, samples)) = event.samples() {
+            samples.iter().try_for_each(|sample| self.recorder.push(&track.gpu, sample))?;
+            self.report.samples += samples.len();
+            self.report.gpus = self.report.gpus.max(track.number + 1);
+        }
+        let gpu = event.track().and_then(|track| track.gpu.index).unwrap_or_default();
+        match event {
+            Event::Burst { samples, .. } => {
+                self.bursts.iter_mut().for_each(BurstSchedule::answered);
+                match samples {
+                    Ok(samples) => self.report.bursts += usize::from(!samples.is_empty()),
+                    Err(problem) => self.warn(format!("no counter burst: {problem}")),
+                }
+            }
+            Event::Gap { gap, .. } => self.warn(format!("GPU {gpu} has a gap: {}", gap.cause)),
+            Event::Warning(warning) => self.warn(warning.clone()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn warn(&mut self, warning: String) {
+        if !self.report.warnings.contains(&warning) {
+            self.progress.suspend(|| output::warning(&warning));
+            self.report.warnings.insert(warning);
+        }
+    }
+}

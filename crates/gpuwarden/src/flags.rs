@@ -1,0 +1,134 @@
+//! Flags that several commands share, and the configuration that they stand for.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::bail;
+use gpuwarden_probe::{self as probe, Feed};
+use gpuwarden_trace::read::{self, DateOrder, Source};
+
+const LONGEST: Duration = Duration::from_secs(10 * 365 * 86_400);
+
+/// Takes plain seconds, or a time with units such as `500ms` or `2h`.
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = match text.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    parsed
+        .filter(|time| !time.is_zero() && *time <= LONGEST)
+        .ok_or_else(|| "give a time above zero, such as 30, 500ms, 5m or 2h".to_owned())
+}
+
+fn speed(text: &str) -> Result<f64, String> {
+    let number = text.parse().ok().filter(|speed: &f64| *speed >= 0.001);
+    number.ok_or_else(|| "give a factor of at least 0.001, such as 10".to_owned())
+}
+
+fn date_order(text: &str) -> Result<DateOrder, String> {
+    match text {
+        "dmy" => Ok(DateOrder::DayFirst),
+        "mdy" => Ok(DateOrder::MonthFirst),
+        _ => Err("give dmy or mdy".to_owned()),
+    }
+}
+
+/// What a log does not say of itself.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reading logs")]
+pub(crate) struct LogFlags {
+    /// Column names for a log without a header, in the order given to --query-gpu
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    columns: Option<Vec<String>>,
+    /// Time between a GPU's rows, for a log without times (1, 500ms, 30s)
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub(crate) interval: Option<Duration>,
+    /// How to read a date such as 01/02/2026
+    #[arg(long, value_name = "dmy|mdy", value_parser = date_order)]
+    date_order: Option<DateOrder>,
+}
+
+impl LogFlags {
+    pub(crate) fn options(&self) -> read::Options {
+        let mut options = read::Options::default();
+        options.columns.clone_from(&self.columns);
+        options.interval = self.interval;
+        options.date_order = self.date_order;
+        options
+    }
+}
+
+/// How to reach this machine's GPUs.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Live GPUs")]
+pub(crate) struct GpuFlags {
+    /// Only these GPUs, by index or UUID
+    #[arg(long = "gpu", value_name = "ID,...", value_delimiter = ',')]
+    gpus: Vec<String>,
+    /// Take no counter bursts
+    #[arg(long)]
+    pub(crate) no_burst: bool,
+    /// Leave out the profiling tier
+    #[arg(long)]
+    no_gpm: bool,
+    /// The NVML library, in place of the driver's
+    #[arg(long, value_name = "PATH", env = "GPUWARDEN_NVML")]
+    nvml: Option<PathBuf>,
+    /// The CUPTI library or its folder, in place of a search
+    #[arg(long, value_name = "PATH", env = "GPUWARDEN_CUPTI")]
+    cupti: Option<PathBuf>,
+    /// Where the host's proc and etc folders lie
+    #[arg(long, value_name = "DIR", env = "GPUWARDEN_HOST_ROOT", default_value = "/")]
+    host_root: PathBuf,
+}
+
+impl GpuFlags {
+    pub(crate) fn options(&self) -> probe::Options {
+        let mut options = probe::Options::default();
+        options.gpus.clone_from(&self.gpus);
+        options.gpm = !self.no_gpm;
+        options.nvml.clone_from(&self.nvml);
+        options.cupti.clone_from(&self.cupti);
+        options.root.clone_from(&self.host_root);
+        options
+    }
+}
+
+/// Where a live command gets its samples.
+#[derive(clap::Args)]
+pub(crate) struct FeedFlags {
+    #[command(flatten)]
+    pub(crate) gpu: GpuFlags,
+    /// Play this log in place of a GPU
+    #[arg(long, value_name = "FILE", conflicts_with = "gpus")]
+    pub(crate) replay: Option<PathBuf>,
+    /// Play it this many times as fast
+    #[arg(long, value_name = "N", value_parser = speed, requires = "replay")]
+    speed: Option<f64>,
+    #[command(flatten)]
+    pub(crate) log: LogFlags,
+}
+
+impl FeedFlags {
+    /// Opens the feed. Live GPUs are read every `interval`, or at the default rate.
+    pub(crate) fn open(&self, interval: Option<Duration>) -> anyhow::Result<Feed> {
+        if let Some(path) = &self.replay {
+            return Ok(Feed::replay(
+                one_source(path)?,
+                self.log.options(),
+                self.speed.unwrap_or(1.0),
+            )?);
+        }
+        let mut options = self.gpu.options();
+        options.interval = interval.unwrap_or(options.interval);
+        Ok(Feed::live(&options)?)
+    }
+}
+
+/// The single log at `path`.
+pub(crate) fn one_source(path: &Path) -> anyhow::Result<Source> {
+    match <[Source; 1]>::try_from(read::discover(path)?) {
+        Ok([source]) => Ok(source),
+        Err(all) => bail!("{} holds {} files. Name one of them.", path.display(), all.len()),
+    }
+}

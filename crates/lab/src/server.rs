@@ -1,0 +1,130 @@
+//! The Python process that runs workloads. It imports PyTorch once and forks for each run;
+//! `workloads/README.md` has the protocol.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use gpuwarden_trace::{Phase, Truth};
+use serde::Deserialize;
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::catalogue;
+use crate::error::{Error, at};
+use crate::plan::Run;
+
+const IMPORT_LIMIT: Duration = Duration::from_secs(300);
+const WARM_UP_LIMIT: Duration = Duration::from_secs(120);
+const STOP_LIMIT: Duration = Duration::from_secs(30);
+
+#[derive(Deserialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+enum Reply {
+    Ready { versions: BTreeMap<String, Option<String>> },
+    Steady,
+    Done { truth: Truth, phases: Vec<Phase> },
+    Failed { error: String },
+}
+
+/// A workload's answer, or why it failed. The server outlives either.
+pub(crate) type Answer<T> = Result<T, String>;
+
+pub(crate) struct Server {
+    pub(crate) versions: BTreeMap<String, String>,
+    child: Child,
+    replies: Receiver<String>,
+    _package: TempDir,
+}
+
+impl Server {
+    pub(crate) fn start(python: &Path, gpu_uuid: Option<&str>) -> Result<Self, Error> {
+        let package = TempDir::new().map_err(at(&std::env::temp_dir()))?;
+        catalogue::unpack(package.path())?;
+        let inherited = std::env::var_os("PYTHONPATH");
+        let others = inherited.iter().flat_map(std::env::split_paths);
+        let path = std::env::join_paths([package.path().to_owned()].into_iter().chain(others));
+        let mut child = Command::new(python)
+            .args(["-m", "gpuwarden_workloads", "serve"])
+            .env("PYTHONPATH", path.map_err(at(package.path()))?)
+            .envs(gpu_uuid.map(|uuid| ("CUDA_VISIBLE_DEVICES", uuid)))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .map_err(|error| at(python)(format!("{error}. Name the interpreter with --python.")))?;
+        let (sender, replies) = mpsc::channel();
+        if let Some(stdout) = child.stdout.take() {
+            let mut lines = BufReader::new(stdout).lines().map_while(Result::ok);
+            thread::spawn(move || lines.try_for_each(|line| sender.send(line)));
+        }
+        let mut server = Self { versions: BTreeMap::new(), child, replies, _package: package };
+        let Some(Reply::Ready { versions }) = server.reply(IMPORT_LIMIT)? else {
+            return Err(Error::Invalid("the workload server did not start".into()));
+        };
+        server.versions = versions.into_iter().filter_map(|(k, v)| Some((k, v?))).collect();
+        Ok(server)
+    }
+
+    /// Starts a workload, and waits for its steady state.
+    pub(crate) fn begin(&mut self, run: &Run) -> Result<Answer<()>, Error> {
+        self.send(&json!({"command": "start", "workload": run.workload, "seed": run.seed}))?;
+        Ok(match self.reply(WARM_UP_LIMIT)? {
+            Some(Reply::Steady) => Ok(()),
+            Some(Reply::Failed { error }) => Err(error),
+            _ => {
+                let _ = self.end()?;
+                Err(format!("no steady state within {} s", WARM_UP_LIMIT.as_secs()))
+            }
+        })
+    }
+
+    /// Has the workload log its phases from now on.
+    pub(crate) fn mark(&mut self) -> Result<(), Error> {
+        self.send(&json!({"command": "mark"}))
+    }
+
+    /// Stops the workload, and waits until it has left the GPU.
+    pub(crate) fn end(&mut self) -> Result<Answer<(Truth, Vec<Phase>)>, Error> {
+        self.send(&json!({"command": "stop"}))?;
+        match self.reply(STOP_LIMIT)? {
+            Some(Reply::Done { truth, phases }) => Ok(Ok((truth, phases))),
+            Some(Reply::Failed { error }) => Ok(Err(error)),
+            _ => Err(Error::Invalid("a workload would not stop".into())),
+        }
+    }
+
+    fn send(&mut self, command: &serde_json::Value) -> Result<(), Error> {
+        let sent = self.child.stdin.as_mut().map(|stdin| writeln!(stdin, "{command}"));
+        sent.and_then(Result::ok).ok_or_else(gone)
+    }
+
+    fn reply(&self, limit: Duration) -> Result<Option<Reply>, Error> {
+        match self.replies.recv_timeout(limit) {
+            Ok(line) => serde_json::from_str(&line).map_err(|error| {
+                Error::Invalid(format!("the workload server said {line:?}: {error}"))
+            }),
+            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Disconnected) => Err(gone()),
+        }
+    }
+}
+
+fn gone() -> Error {
+    Error::Invalid("the workload server ended. Its own message is above.".into())
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // The end of its input makes it kill any workload and leave.
+        self.child.stdin = None;
+        if self.replies.recv_timeout(Duration::from_secs(3)) != Err(RecvTimeoutError::Disconnected)
+        {
+            let _ = self.child.kill();
+        }
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,170 @@
+//! Loads CUPTI and the CUDA driver, calls into them, and explains their errors.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::path::{Path, PathBuf};
+
+use cudarc::cupti::sys::CUpti_Profiler_Initialize_Params;
+use gpuwarden_trace::Gpu;
+use libloading::Library;
+
+use super::locate;
+use crate::Problem;
+
+const INSTALL: &str = "Install CUPTI 12.6 or later, no newer than the driver (it is in the CUDA \
+                       toolkit, and in `pip install nvidia-cuda-cupti`), or give --cupti PATH.";
+
+/// Calls a CUPTI function with its parameter struct, and gives the struct back with its outputs.
+///
+/// Fields that are not named are zero. `up to` names the last field that the call should see,
+/// which is how CUPTI tells the versions of a struct apart. The caller vouches, in an `unsafe`
+/// block, that the struct is the function's and that its pointers are valid.
+macro_rules! call {
+    ($cupti:expr, $function:literal, $Params:ident up to $last:ident { $($field:ident: $value:expr),* $(,)? }) => {{
+        let mut params: $Params = std::mem::zeroed();
+        params.structSize = std::mem::offset_of!($Params, $last) + size_of_val(&params.$last);
+        $(params.$field = $value;)*
+        $cupti.invoke($function, &mut params).map(|()| params)
+    }};
+}
+pub(super) use call;
+
+pub(super) struct Cupti {
+    pub(super) path: PathBuf,
+    library: &'static Library,
+    /// The UUIDs of the cards that CUDA can see, in its own order, which is not NVML's.
+    uuids: Vec<String>,
+}
+
+impl Cupti {
+    /// The libraries are never unloaded: both leave threads and exit handlers behind.
+    pub(super) fn load(given: Option<&Path>) -> Result<&'static Self, Problem> {
+        let mut failure = None;
+        let mut uuids = None;
+        for path in locate::candidates(given) {
+            // SAFETY: loading runs the library's initialisers, and it is NVIDIA's or the user's choice.
+            let library = match unsafe { Library::new(&path) } {
+                Ok(library) => &*Box::leak(Box::new(library)),
+                Err(error) if given.is_some() => {
+                    return Err(Problem::new(format!("cannot load CUPTI: {error}")).cure(INSTALL));
+                }
+                Err(_) => continue,
+            };
+            let uuids = uuids.get_or_insert_with(cuda_devices).clone()?;
+            let cupti = Self { path, library, uuids };
+            match cupti.initialize() {
+                Ok(()) => return Ok(Box::leak(Box::new(cupti))),
+                Err(problem) => failure = failure.or(Some(problem)),
+            }
+        }
+        Err(failure.unwrap_or_else(|| Problem::new("CUPTI was not found").cure(INSTALL)))
+    }
+
+    fn initialize(&self) -> Result<(), Problem> {
+        // SAFETY: the symbol is only looked up.
+        if unsafe { self.library.get::<*const ()>(b"cuptiPmSamplingEnable") }.is_err() {
+            let cause = format!("{} is too old for PM sampling", self.path.display());
+            return Err(Problem::new(cause).cure(INSTALL));
+        }
+        // SAFETY: the struct is this function's, and holds no pointers.
+        unsafe {
+            call!(self, "cuptiProfilerInitialize", CUpti_Profiler_Initialize_Params up to pPriv {})
+        }
+        .map(drop)
+    }
+
+    pub(super) fn device_index(&self, gpu: &Gpu) -> Result<usize, Problem> {
+        self.uuids.iter().position(|uuid| Some(uuid) == gpu.uuid.as_ref()).ok_or_else(|| {
+            Problem::new("CUDA cannot see this card")
+                .cure("Unset CUDA_VISIBLE_DEVICES. Bursts are not available under MIG.")
+        })
+    }
+
+    /// # Safety
+    /// `function` must take a pointer to `P`, and every pointer in `params` must be valid for it.
+    pub(super) unsafe fn invoke<P>(&self, function: &str, params: &mut P) -> Result<(), Problem> {
+        // SAFETY: passed on to the caller. The status is taken as an integer, since a newer
+        // library can return a code that no enum here knows.
+        match unsafe {
+            symbol::<unsafe extern "C" fn(*mut P) -> u32>(self.library, function)?(params)
+        } {
+            0 => Ok(()),
+            status => Err(self.explain(function, status)),
+        }
+    }
+
+    fn explain(&self, function: &str, status: u32) -> Problem {
+        match status {
+            26 => Problem::new("another profiler holds the card's counters")
+                .cure("Wait for Nsight, DCGM profiling or the other gpuwarden to let go of them."),
+            35 => Problem::new("this user may not read the card's counters").cure(
+                "Run as root (in a container, add CAP_SYS_ADMIN), or load the nvidia module with \
+                 NVreg_RestrictProfilingToAdminUsers=0.",
+            ),
+            33 | 40 => Problem::new("this virtual GPU does not expose its counters")
+                .cure("Ask the host's administrator to enable profiling for it."),
+            41 => Problem::new("confidential computing hides the card's counters"),
+            27 | 42 | 43 | 45 => Problem::new("this card, or its mode, has no PM sampling"),
+            _ => Problem::new(format!("{function} failed with {}", self.status_name(status)))
+                .cure("Check that CUPTI is no newer than the driver; --cupti PATH picks another."),
+        }
+    }
+
+    fn status_name(&self, status: u32) -> String {
+        type Describe = unsafe extern "C" fn(u32, *mut *const c_char) -> u32;
+        let mut name = std::ptr::null();
+        // SAFETY: the signature is cuptiGetResultString's, which answers with a static string.
+        unsafe {
+            let describe = symbol::<Describe>(self.library, "cuptiGetResultString");
+            if describe.is_ok_and(|describe| describe(status, &raw mut name) == 0)
+                && !name.is_null()
+            {
+                return CStr::from_ptr(name).to_string_lossy().into_owned();
+            }
+        }
+        format!("status {status}")
+    }
+}
+
+/// # Safety
+/// `F` must be the type of the function called `name`.
+unsafe fn symbol<F: Copy>(library: &'static Library, name: &str) -> Result<F, Problem> {
+    // SAFETY: passed on to the caller; the library stays loaded, so the pointer stays valid.
+    let found = unsafe { library.get::<F>(name.as_bytes()) };
+    found.map(|function| *function).map_err(|error| Problem::new(error.to_string()).cure(INSTALL))
+}
+
+/// Starts the CUDA driver, without a context, and lists its cards' UUIDs as NVML spells them.
+fn cuda_devices() -> Result<Vec<String>, Problem> {
+    let check = |status: u32| match status {
+        0 => Ok(()),
+        status => Err(Problem::new(format!("the CUDA driver would not start (error {status})"))
+            .cure("Unset CUDA_VISIBLE_DEVICES, and give a container the `compute` capability.")),
+    };
+    // SAFETY: the library is the driver's, each signature is that of cuda.h, and every pointer is
+    // to a local of the size that the call writes.
+    unsafe {
+        let cuda = Library::new("libcuda.so.1").map_err(|error| {
+            Problem::new(format!("cannot load the CUDA driver: {error}"))
+                .cure("In a container, add `compute` to NVIDIA_DRIVER_CAPABILITIES.")
+        })?;
+        let cuda = &*Box::leak(Box::new(cuda));
+        check(symbol::<unsafe extern "C" fn(u32) -> u32>(cuda, "cuInit")?(0))?;
+        let get_count =
+            symbol::<unsafe extern "C" fn(*mut c_int) -> u32>(cuda, "cuDeviceGetCount")?;
+        let get = symbol::<unsafe extern "C" fn(*mut c_int, c_int) -> u32>(cuda, "cuDeviceGet")?;
+        let get_uuid = symbol::<unsafe extern "C" fn(*mut [u8; 16], c_int) -> u32>(
+            cuda,
+            "cuDeviceGetUuid_v2",
+        )?;
+        let mut count = 0;
+        check(get_count(&raw mut count))?;
+        let uuid = |ordinal| {
+            let (mut device, mut bytes) = (0, [0; 16]);
+            check(get(&raw mut device, ordinal))?;
+            check(get_uuid(&raw mut bytes, device))?;
+            let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+            Ok(["GPU", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
+        };
+        (0..count).map(uuid).collect()
+    }
+}

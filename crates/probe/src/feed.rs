@@ -1,0 +1,251 @@
+//! The stream of events that live GPUs and replayed logs both produce.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use gpuwarden_trace::read::{self, Source};
+use gpuwarden_trace::{Clock, Gap, Gpu, Metadata, Track, now_ns};
+
+use crate::nvml::{Driver, Poller};
+use crate::{Event, Problem, burst, replay};
+
+/// A card that has said nothing for this long, beyond its interval, is stuck in the driver.
+const STUCK_NS: i64 = 3_000_000_000;
+/// How long a stopped feed waits for its threads' last events. A stuck one is left behind.
+const FAREWELL: Duration = Duration::from_secs(3);
+const QUEUED_EVENTS: usize = 1024;
+
+/// How to reach this machine's GPUs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The time between samples of the basic and profiling tiers.
+    pub interval: Duration,
+    /// Indices or UUIDs to read; all of them if empty.
+    pub gpus: Vec<String>,
+    /// Whether to read the profiling tier.
+    pub gpm: bool,
+    /// The NVML library, in place of the driver's.
+    pub nvml: Option<PathBuf>,
+    /// The CUPTI library or its folder, in place of a search.
+    pub cupti: Option<PathBuf>,
+    /// Where `proc` and `etc` lie.
+    pub root: PathBuf,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            interval: Duration::from_millis(100),
+            gpus: Vec::new(),
+            gpm: true,
+            nvml: None,
+            cupti: None,
+            root: "/".into(),
+        }
+    }
+}
+
+/// The result of waiting on a [`Feed`].
+#[derive(Debug)]
+pub enum Next {
+    /// Something happened.
+    Event(Event),
+    /// Nothing happened in time.
+    Quiet,
+    /// Nothing more will happen.
+    End,
+}
+
+#[derive(Default)]
+struct State {
+    stopped: bool,
+    tracks: usize,
+    /// By track, when its latest burst ended; `i64::MAX` while one runs.
+    burst_end_ns: BTreeMap<usize, i64>,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    stopping: Condvar,
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A producing thread's end of a feed.
+#[derive(Clone)]
+pub(crate) struct Outlet {
+    events: SyncSender<Event>,
+    shared: Arc<Shared>,
+}
+
+impl Outlet {
+    pub(crate) fn send(&self, event: Event) {
+        // A dropped feed has set `stopped`, which every producer sees at its next wait.
+        let _ = self.events.send(event);
+    }
+
+    /// Sleeps until `deadline`. Returns `false`, at once, if the feed is stopped.
+    pub(crate) fn wait_until(&self, deadline: Instant) -> bool {
+        let time = deadline.saturating_duration_since(Instant::now());
+        let waited =
+            self.shared.stopping.wait_timeout_while(self.shared.state(), time, |s| !s.stopped);
+        !waited.unwrap_or_else(PoisonError::into_inner).0.stopped
+    }
+
+    pub(crate) fn new_track(&self, gpu: Gpu) -> Arc<Track> {
+        let mut state = self.shared.state();
+        state.tracks += 1;
+        Arc::new(Track { number: state.tracks - 1, gpu, clock: Clock::Utc })
+    }
+
+    pub(crate) fn set_burst_end(&self, track: &Track, end_ns: i64) {
+        self.shared.state().burst_end_ns.insert(track.number, end_ns);
+    }
+
+    pub(crate) fn burst_since(&self, track: &Track, time_ns: i64) -> bool {
+        self.shared.state().burst_end_ns.get(&track.number).is_some_and(|&end| end >= time_ns)
+    }
+}
+
+/// Events from this machine's GPUs, or from a log at the pace that it was recorded.
+pub struct Feed {
+    events: Receiver<Event>,
+    shared: Arc<Shared>,
+    cards: Vec<Arc<Track>>,
+    heard_ns: Vec<i64>,
+    patience_ns: i64,
+    bursts: Option<Sender<burst::Request>>,
+    driver_version: Option<String>,
+    give_up: Option<Instant>,
+}
+
+impl Feed {
+    /// Starts to poll the GPUs. CUPTI is not loaded until a burst is asked for.
+    pub fn live(options: &Options) -> Result<Self, Problem> {
+        let driver = Arc::new(Driver::open(options)?);
+        let (mut feed, outlet) = Self::new();
+        feed.driver_version = driver.nvml.sys_driver_version().ok();
+        feed.patience_ns = i64::try_from(options.interval.as_nanos())
+            .map_or(i64::MAX, |interval| interval.saturating_add(STUCK_NS));
+        feed.cards = driver.gpus.iter().map(|gpu| outlet.new_track(gpu.clone())).collect();
+        feed.heard_ns = vec![now_ns(); feed.cards.len()];
+        for track in &feed.cards {
+            let (driver, outlet, track) = (Arc::clone(&driver), outlet.clone(), Arc::clone(track));
+            let poller = Poller::new(driver, outlet, track, options.interval, options.gpm);
+            spawn("poller", move || poller.run())?;
+        }
+        let (requests, queue) = mpsc::channel();
+        let cupti = options.cupti.clone();
+        spawn("bursts", move || burst::serve(&queue, &outlet, cupti.as_deref()))?;
+        feed.bursts = Some(requests);
+        Ok(feed)
+    }
+
+    /// Plays a log `speed` times as fast as it was recorded, with its own timestamps.
+    pub fn replay(source: Source, options: read::Options, speed: f64) -> Result<Self, Problem> {
+        let (feed, outlet) = Self::new();
+        spawn("replay", move || replay::play(&source, &options, speed, &outlet))?;
+        Ok(feed)
+    }
+
+    fn new() -> (Self, Outlet) {
+        let (sender, events) = mpsc::sync_channel(QUEUED_EVENTS);
+        let shared = Arc::<Shared>::default();
+        let outlet = Outlet { events: sender, shared: Arc::clone(&shared) };
+        let feed = Self {
+            events,
+            shared,
+            cards: Vec::new(),
+            heard_ns: Vec::new(),
+            patience_ns: i64::MAX,
+            bursts: None,
+            driver_version: None,
+            give_up: None,
+        };
+        (feed, outlet)
+    }
+
+    /// The physical cards being polled. A replay has none: its tracks come with its events.
+    pub fn cards(&self) -> &[Arc<Track>] {
+        &self.cards
+    }
+
+    /// The metadata that a recording of this feed starts with.
+    pub fn header(&self) -> Metadata {
+        let mut header = Metadata::default();
+        header.driver.clone_from(&self.driver_version);
+        header.host = self.cards.first().and_then(|card| card.gpu.host.clone());
+        header.software.insert("gpuwarden".into(), env!("CARGO_PKG_VERSION").into());
+        header
+    }
+
+    /// Queues a counter burst, which ends as an [`Event::Burst`]. Bursts run one at a time, and
+    /// one of no length only loads the libraries. Returns `false` if this feed takes none.
+    pub fn request_burst(&self, track: &Arc<Track>, length: Duration) -> bool {
+        let request = burst::Request { track: Arc::clone(track), length };
+        self.bursts.as_ref().is_some_and(|queue| queue.send(request).is_ok())
+    }
+
+    /// Waits up to `timeout` for the next event.
+    pub fn next(&mut self, timeout: Duration) -> Next {
+        let event = match self.events.try_recv() {
+            Ok(event) => Ok(event),
+            // Only an empty queue shows that the silence is the card's, and not the caller's.
+            Err(_) => self.stuck_card().map_or_else(|| self.events.recv_timeout(timeout), Ok),
+        };
+        match event {
+            Ok(event) => {
+                if let Event::Samples { track, .. } | Event::Gap { track, .. } = &event
+                    && let Some(heard_ns) = self.heard_ns.get_mut(track.number)
+                {
+                    *heard_ns = now_ns();
+                }
+                Next::Event(event)
+            }
+            Err(RecvTimeoutError::Timeout) if self.give_up.is_none_or(|t| Instant::now() < t) => {
+                Next::Quiet
+            }
+            Err(_) => Next::End,
+        }
+    }
+
+    /// Asks the producers to deliver what they hold and end. Go on reading until [`Next::End`].
+    pub fn stop(&mut self) {
+        self.shared.state().stopped = true;
+        self.shared.stopping.notify_all();
+        self.bursts = None;
+        self.give_up.get_or_insert(Instant::now() + FAREWELL);
+    }
+
+    fn stuck_card(&self) -> Option<Event> {
+        let end_ns = now_ns();
+        let mut cards = self.cards.iter().zip(&self.heard_ns);
+        let (track, &start_ns) = cards.find(|(_, heard)| end_ns - **heard > self.patience_ns)?;
+        let cause = "a driver call has not returned. Look for Xid errors in `dmesg`.".to_owned();
+        let gap = Gap { gpu_uuid: track.gpu.uuid.clone(), start_ns, end_ns, cause };
+        Some(Event::Gap { track: Arc::clone(track), gap })
+    }
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Problem> {
+    match thread::Builder::new().name(name.to_owned()).spawn(work) {
+        Ok(_) => Ok(()),
+        Err(error) => Err(Problem::new(format!("cannot start a thread: {error}"))),
+    }
+}

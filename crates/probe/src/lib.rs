@@ -1,0 +1,18 @@
+//! Reads NVIDIA GPUs, and replays logs as if they were live.
+//!
+//! A [`Feed`] delivers [`Event`]s from either. NVIDIA's libraries are opened at run time, and
+//! nothing here changes a card's settings. What cannot be read is left out, and [`examine`] says why.
+
+mod burst;
+mod doctor;
+mod event;
+mod feed;
+mod host;
+mod nvml;
+mod problem;
+mod replay;
+
+pub use doctor::{Check, Examination, GpuChecks, Missing, examine};
+pub use event::Event;
+pub use feed::{Feed, Next, Options};
+pub use problem::Problem;

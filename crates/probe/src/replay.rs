@@ -1,0 +1,85 @@
+//! Plays a log back at the pace that it was recorded.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use gpuwarden_trace::read::{Options, Source};
+use gpuwarden_trace::{Metadata, Sample, Track};
+
+use crate::feed::Outlet;
+use crate::{Event, Problem};
+
+/// Samples are delivered a second at a time, as a live card's are.
+const BATCH_NS: i64 = 1_000_000_000;
+const BATCH_SAMPLES: usize = 1 << 14;
+/// A hole in the log is not sat through.
+const LONGEST_PAUSE_NS: i64 = 60_000_000_000;
+
+struct Player<'a> {
+    outlet: &'a Outlet,
+    speed: f64,
+    metadata: Metadata,
+    batches: Vec<(Arc<Track>, Vec<Sample>)>,
+    delivered_ns: Option<i64>,
+    due: Instant,
+}
+
+pub(crate) fn play(source: &Source, options: &Options, speed: f64, outlet: &Outlet) {
+    // A file's metadata comes with the end of a read, however short. A pipe can be read only once.
+    let peek = || source.read(options, &mut |_, _| ControlFlow::Break(())).ok();
+    let metadata = source.size_bytes().and_then(|_| peek()).map(|summary| summary.metadata);
+    let mut player = Player {
+        outlet,
+        speed,
+        metadata: metadata.unwrap_or_default(),
+        batches: Vec::new(),
+        delivered_ns: None,
+        due: Instant::now(),
+    };
+    let outcome = source.read(options, &mut |track, sample| player.push(track, sample));
+    player.deliver();
+    match outcome {
+        Ok(summary) => summary.warnings.into_iter().for_each(|w| outlet.send(Event::Warning(w))),
+        Err(error) => outlet.send(Event::Failed(Problem::new(error.to_string()))),
+    }
+}
+
+impl Player<'_> {
+    fn push(&mut self, track: &Track, sample: &Sample) -> ControlFlow<()> {
+        if track.number == self.batches.len() {
+            self.batches.push((Arc::new(track.clone()), Vec::new()));
+        }
+        let ahead_ns =
+            sample.time_ns.saturating_sub(*self.delivered_ns.get_or_insert(sample.time_ns));
+        let full = self.batches[track.number].1.len() >= BATCH_SAMPLES;
+        if full || !(-LONGEST_PAUSE_NS..BATCH_NS).contains(&ahead_ns) {
+            self.deliver();
+            self.delivered_ns = Some(sample.time_ns);
+            let pause_s = ahead_ns.clamp(0, LONGEST_PAUSE_NS) as f64 / 1e9 / self.speed;
+            self.due += Duration::try_from_secs_f64(pause_s).unwrap_or_default();
+            if !self.outlet.wait_until(self.due) {
+                return ControlFlow::Break(());
+            }
+        }
+        self.batches[track.number].1.push(sample.clone());
+        ControlFlow::Continue(())
+    }
+
+    fn deliver(&mut self) {
+        for (track, batch) in &mut self.batches {
+            let Some(time_ns) = batch.last().map(|sample| sample.time_ns) else { continue };
+            let samples = std::mem::take(batch);
+            self.outlet.send(Event::Samples { track: Arc::clone(track), samples });
+            if self.metadata.processes.is_empty() {
+                continue;
+            }
+            let running = self.metadata.processes.iter().filter(|span| {
+                span.gpu_uuid == track.gpu.uuid
+                    && (span.start_ns..=span.end_ns.saturating_add(BATCH_NS)).contains(&time_ns)
+            });
+            let processes = running.map(|span| span.process.clone()).collect();
+            self.outlet.send(Event::Processes { track: Arc::clone(track), time_ns, processes });
+        }
+    }
+}
