@@ -1,0 +1,105 @@
+/* A stand-in for CUPTI's PM sampling. Every counter of GPU n reads 30 + n.
+ * The file `held` exists while a session has the counters. */
+#include "switches.h"
+
+enum { OK = 0, BAD_NAME = 17, BUSY = 26, DENIED = 35 };
+typedef unsigned long long u64;
+/* Defines a function whose one argument, p, is a CUPTI parameter struct with these fields. */
+#define CALL(name, ...) \
+    struct name##_params { size_t size; void *reserved; __VA_ARGS__ }; \
+    int name(struct name##_params *p)
+typedef struct { size_t metrics; } Host;
+typedef struct { u64 gpu, interval_ns, next_ns; int first; } Session;
+typedef struct { u64 gpu, room, count; struct { u64 start, end; } records[]; } Image;
+
+static const char *OFFERED[] = {
+    "TPC.TriageCompute.sm__pipe_tensor_cycles_active_realtime", "sm__pipe_tensor_cycles_active_realtime",
+    "dram__read_throughput", "dram__write_throughput", "sm__cycles_active",
+    "FE_A.TriageCompute.gr__dispatch_count", "lts__t_sectors",
+};
+
+static const char *held_path(void) {
+    static char path[4096];
+    snprintf(path, sizeof path, "%s/held", getenv("FAKE_GPU_SWITCHES"));
+    return path;
+}
+
+int cuptiProfilerInitialize(void *p) { return OK; }
+CALL(cuptiDeviceGetChipName, size_t device; const char *name;) { p->name = "GH100"; return OK; }
+CALL(cuptiPmSamplingGetCounterAvailability, size_t device, bytes;) {
+    p->bytes = 8;
+    return on("counters-denied") ? DENIED : OK;
+}
+CALL(cuptiProfilerHostInitialize, int type; char *chip, *image; Host *host;) {
+    p->host = calloc(1, sizeof(Host));
+    return OK;
+}
+CALL(cuptiProfilerHostDeinitialize, Host *host;) { free(p->host); return OK; }
+CALL(cuptiProfilerHostGetBaseMetrics, Host *host; int type; const char **names; size_t count;) {
+    p->names = OFFERED;
+    p->count = p->type == 0 ? sizeof OFFERED / sizeof *OFFERED : 0;
+    return OK;
+}
+CALL(cuptiProfilerHostConfigAddMetrics, Host *host; char **names; size_t count;) {
+    p->host->metrics += p->count;
+    for (size_t i = 0; i < p->count; i++)
+        if (!strstr(p->names[i], ".sum") && !strstr(p->names[i], ".avg")) return BAD_NAME;
+    return OK;
+}
+CALL(cuptiProfilerHostGetConfigImageSize, Host *host; size_t bytes;) { p->bytes = p->host->metrics; return OK; }
+int cuptiProfilerHostGetConfigImage(void *p) { return OK; }
+/* Six metrics fit in a pass, which is one fewer than are on offer. */
+CALL(cuptiProfilerHostGetNumOfPasses, size_t bytes; char *image; size_t passes;) {
+    p->passes = (p->bytes + 5) / 6;
+    return OK;
+}
+
+CALL(cuptiPmSamplingEnable, size_t device; Session *session;) {
+    if (on("held") || on("counters-busy")) return BUSY;
+    fclose(fopen(held_path(), "w"));
+    p->session = calloc(1, sizeof(Session));
+    p->session->gpu = gpu_count() - 1 - p->device;
+    return OK;
+}
+CALL(cuptiPmSamplingDisable, Session *session;) { free(p->session); return unlink(held_path()); }
+CALL(cuptiPmSamplingSetConfig, Session *session; size_t bytes; char *image; size_t buffer; u64 interval;) {
+    p->session->interval_ns = p->interval;
+    return OK;
+}
+CALL(cuptiPmSamplingStart, Session *session;) {
+    p->session->next_ns = now_ns();
+    p->session->first = 1;
+    return OK;
+}
+int cuptiPmSamplingStop(void *p) { return OK; }
+CALL(cuptiPmSamplingGetCounterDataSize, Session *session; char **names; size_t count; unsigned room; size_t bytes;) {
+    p->bytes = sizeof(Image) + 16 * p->room;
+    return OK;
+}
+CALL(cuptiPmSamplingCounterDataImageInitialize, Session *session; size_t bytes; Image *image;) {
+    *p->image = (Image){p->session->gpu, (p->bytes - sizeof(Image)) / 16, 0};
+    return OK;
+}
+/* As on a card, the first record reaches back over the set-up. */
+CALL(cuptiPmSamplingDecodeData, Session *session; Image *image;) {
+    Session *session = p->session;
+    while (!on("counters-silent") && p->image->count < p->image->room && session->next_ns + session->interval_ns < now_ns()) {
+        p->image->records[p->image->count].start = session->next_ns - (session->first ? 900000000 : 0);
+        p->image->records[p->image->count++].end = session->next_ns += session->interval_ns;
+        session->first = 0;
+    }
+    return OK;
+}
+CALL(cuptiPmSamplingGetCounterDataInfo, Image *image; size_t bytes, total, populated, completed;) {
+    p->completed = p->image->count;
+    return OK;
+}
+CALL(cuptiPmSamplingCounterDataGetSampleInfo, Session *session; Image *image; size_t bytes, index; u64 start, end;) {
+    p->start = p->image->records[p->index].start;
+    p->end = p->image->records[p->index].end;
+    return OK;
+}
+CALL(cuptiProfilerHostEvaluateToGpuValues, Host *host; Image *image; size_t bytes, index; char **names; size_t count; double *values;) {
+    for (size_t i = 0; i < p->count; i++) p->values[i] = 30 + p->image->gpu;
+    return OK;
+}

@@ -1,0 +1,131 @@
+/* A stand-in for libnvidia-ml with the layouts of nvml.h. It has no setters.
+ * GPU n reads 90 + n % 10 percent busy and 400 + n watts. */
+#include "switches.h"
+
+enum { OK = 0, INVALID = 2, UNSUPPORTED = 3, DENIED = 4, NOT_FOUND = 6, TOO_SMALL = 7,
+       NOT_LOADED = 9, LOST = 15, MISMATCH = 18, UNKNOWN = 999 };
+typedef unsigned long long u64;
+typedef struct { int gpu, instance; } Device;
+typedef struct { unsigned version; u64 total, reserved, free, used; } Memory;
+typedef struct { unsigned pid; u64 memory; unsigned instance, compute_instance; } Process;
+typedef struct { u64 time_us; union { unsigned u32; u64 u64; } value; } PowerSample;
+typedef struct { unsigned id, scope; long long time, latency; int type, status; u64 value; } Field;
+typedef struct { unsigned id; int status; double value; char *names[3]; } Metric;
+typedef struct { unsigned version, count; u64 *first, *second; Metric metrics[]; } MetricsQuery;
+
+static Device cards[16], slices[2] = {{0, 5}, {0, 6}};
+
+static int outage(const Device *device) {
+    while (on_gpu("hung", device->gpu)) usleep(10000);
+    return on("revoked") ? UNKNOWN : on_gpu("lost", device->gpu) ? LOST : OK;
+}
+static int is_sliced(const Device *device) { return on("mig") && device->gpu == 0 && !device->instance; }
+#define REACH(device) do { int status = outage(device); if (status) return status; } while (0)
+#define ANSWER(out, value) do { REACH(device); *(out) = (value); return OK; } while (0)
+
+int nvmlInit_v2(void) { return on("mismatch") ? MISMATCH : on("not-loaded") ? NOT_LOADED : OK; }
+int nvmlInitWithFlags(unsigned flags) { return nvmlInit_v2(); }
+int nvmlShutdown(void) { return OK; }
+int nvmlSystemGetDriverVersion(char *out, unsigned size) { snprintf(out, size, "575.57.08"); return OK; }
+int nvmlDeviceGetCount_v2(unsigned *out) { *out = gpu_count(); return OK; }
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, Device **out) {
+    if (index >= gpu_count()) return INVALID;
+    cards[index].gpu = index;
+    *out = &cards[index];
+    return on_gpu("lost", index) ? LOST : OK;
+}
+int nvmlDeviceGetHandleByUUID(const char *uuid, Device **out) {
+    return nvmlDeviceGetHandleByIndex_v2(strtoul(uuid + 4, NULL, 16), out);
+}
+int nvmlDeviceGetUUID(Device *device, char *out, unsigned size) {
+    snprintf(out, size, "GPU-%08x" UUID_TAIL, device->gpu);
+    return OK;
+}
+int nvmlDeviceGetName(Device *device, char *out, unsigned size) {
+    snprintf(out, size, "%s", on("bad-name") ? "NVIDIA \xf8\x95 H100" : "NVIDIA H100 80GB HBM3");
+    return OK;
+}
+
+int nvmlDeviceGetUtilizationRates(Device *device, unsigned *out) {
+    REACH(device);
+    if (is_sliced(device)) return UNSUPPORTED;
+    out[0] = on("idle") ? 0 : on("wild-utilisation") ? 4294967295u : 90u + device->gpu % 10;
+    out[1] = on("idle") ? 0 : 40;
+    return OK;
+}
+int nvmlDeviceGetMemoryInfo_v2(Device *device, Memory *out) {
+    REACH(device);
+    if (out->version != (sizeof(Memory) | 2 << 24)) return INVALID;
+    if (is_sliced(device)) return DENIED;
+    if (on("unified-memory")) return UNSUPPORTED;
+    out->total = (device->instance ? 40000ull : 80000ull) << 20;
+    out->used = (20000ull + device->instance) << 20;
+    return OK;
+}
+int nvmlDeviceGetPowerUsage(Device *device, unsigned *out) { ANSWER(out, on("idle") ? 70000 : 400000 + 1000 * device->gpu); }
+int nvmlDeviceGetEnforcedPowerLimit(Device *device, unsigned *out) { ANSWER(out, 700000); }
+int nvmlDeviceGetTemperature(Device *device, int sensor, unsigned *out) { ANSWER(out, 55); }
+int nvmlDeviceGetClockInfo(Device *device, int clock, unsigned *out) { ANSWER(out, clock == 1 ? 1980 : 2619); }
+int nvmlDeviceGetTotalEnergyConsumption(Device *device, u64 *out) { ANSWER(out, 123456789000ull); }
+int nvmlDeviceGetEncoderUtilization(Device *device, unsigned *out, unsigned *period) { ANSWER(out, 0); }
+int nvmlDeviceGetDecoderUtilization(Device *device, unsigned *out, unsigned *period) { ANSWER(out, 0); }
+int nvmlDeviceGetCurrentClocksThrottleReasons(Device *device, u64 *out) { ANSWER(out, 4); }
+int nvmlDeviceGetFanSpeed_v2(Device *device, unsigned fan, unsigned *out) { return UNSUPPORTED; }
+
+/* The last 2.4 s at 50 Hz, whatever was asked for. */
+int nvmlDeviceGetSamples(Device *device, int kind, u64 seen_us, int *type, unsigned *count, PowerSample *out) {
+    REACH(device);
+    if (on("no-power-buffer")) return UNSUPPORTED;
+    *type = 1;
+    *count = 120;
+    u64 newest_us = now_ns() / 20000000 * 20000;
+    for (unsigned i = 0; out && i < 120; i++) out[i] = (PowerSample){newest_us - (119 - i) * 20000, {.u32 = 410000}};
+    return OK;
+}
+
+/* PCIe moves 1000 MiB a second out and 2000 in, on counters of 32 bits. */
+int nvmlDeviceGetFieldValues(Device *device, int count, Field *fields) {
+    REACH(device);
+    for (Field *field = fields; field < fields + count; field++) {
+        u64 bytes = (u64)((now_ns() % 1000000000000000ull) * 1.048576) * (field->id - 196);
+        field->type = 3;
+        field->value = field->id == 186 ? 420000 : bytes & 0xffffffff;
+        field->status = field->id == 186 || field->id == 197 || field->id == 198 ? OK : UNSUPPORTED;
+    }
+    return OK;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(Device *device, unsigned *count, Process *out) {
+    REACH(device);
+    unsigned room = *count;
+    *count = 2;
+    if (room < 2) return TOO_SMALL;
+    out[0] = (Process){4100 + device->gpu, 19000ull << 20, ~0u, ~0u};
+    out[1] = (Process){4200 + device->gpu, ~0ull, ~0u, ~0u};
+    return OK;
+}
+
+int nvmlDeviceGetMigMode(Device *device, unsigned *current, unsigned *pending) { ANSWER(current, is_sliced(device)); }
+int nvmlDeviceGetMaxMigDeviceCount(Device *device, unsigned *out) { ANSWER(out, 7); }
+int nvmlDeviceGetGpuInstanceId(Device *device, unsigned *out) { ANSWER(out, device->instance); }
+int nvmlDeviceGetMigDeviceHandleByIndex(Device *device, unsigned slot, Device **out) {
+    if (slot != 0 && slot != 3) return NOT_FOUND;
+    ANSWER(out, &slices[slot / 3]);
+}
+
+/* A GPM snapshot is the number of its refresh period. Metric n reads n + 0.5. */
+int nvmlGpmQueryDeviceSupport(Device *device, unsigned *support) { ANSWER(support + 1, !on("no-gpm")); }
+int nvmlGpmSampleAlloc(u64 **out) { *out = malloc(sizeof(u64)); return OK; }
+int nvmlGpmSampleFree(u64 *sample) { free(sample); return OK; }
+int nvmlGpmMigSampleGet(Device *device, unsigned instance, u64 *out) { ANSWER(out, now_ns() / 100000000); }
+int nvmlGpmSampleGet(Device *device, u64 *out) {
+    return is_sliced(device) ? UNSUPPORTED : nvmlGpmMigSampleGet(device, 0, out);
+}
+int nvmlGpmMetricsGet(MetricsQuery *query) {
+    for (Metric *metric = query->metrics; metric < query->metrics + query->count; metric++) {
+        metric->status = metric->id >= 60 ? UNSUPPORTED : OK;
+        metric->value = *query->first == *query->second || on("idle") ? 0 : metric->id + 0.5;
+    }
+    return OK;
+}

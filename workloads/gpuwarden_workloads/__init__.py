@@ -1,0 +1,1 @@
+"""Labelled GPU workloads, and a server that starts them on request."""

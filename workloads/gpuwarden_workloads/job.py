@@ -1,0 +1,66 @@
+"""What a workload's builder is given, and what it returns."""
+
+import importlib
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .timeline import Timeline
+
+GIB = 1 << 30
+
+Entry = Mapping[str, Any]
+"""One workload, as it stands in the catalogue."""
+
+
+@dataclass
+class Context:
+    """The circumstances of one run."""
+
+    seed: int
+    device: str = "cuda"
+    timeline: Timeline = field(default_factory=Timeline)
+    peak_bytes: Callable[[], int] = lambda: 0
+    """Most GPU memory reserved so far. Whoever opens the device replaces it."""
+
+
+@dataclass
+class Job:
+    """A workload that is ready to loop, and what is known to be true of it."""
+
+    step: Callable[[], object]
+    steady_loop: bool = True
+    """Whether the steps are alike, so that their rate means something."""
+    warm_up_steps: int = 2
+    layers: int | None = None
+    parameters: int | None = None
+    tensor_flops_per_step: float | None = None
+
+
+def build(entry: Entry, context: Context) -> Job:
+    """Call the builder that `entry` names, with its parameters."""
+    module, _, function = entry["entry"].partition(":")
+    builder: Callable[..., Job] = getattr(importlib.import_module(module), function)
+    return builder(context, **entry.get("params", {}))
+
+
+def advance(job: Job, context: Context) -> None:
+    """Run one step, and keep the CPU from running far ahead of the GPU."""
+    job.step()
+    context.timeline.end_step()
+
+
+def warm_up(job: Job, context: Context) -> None:
+    """Get compilation and allocation out of the way."""
+    for _ in range(job.warm_up_steps):
+        advance(job, context)
+    context.timeline.drain()
+
+
+def require_finite(value: Any, what: str) -> float:
+    """Read a scalar back. Arithmetic on NaNs draws less power, so such a run must not count."""
+    number = float(value)
+    if not math.isfinite(number):
+        raise FloatingPointError(f"the {what} became {number}")
+    return number

@@ -1,0 +1,1 @@
+"""Machine-learning workloads: parametrised models around one shared loop."""
