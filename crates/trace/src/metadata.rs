@@ -35,6 +35,7 @@ pub struct Metadata {
     /// Stretches without readings, and why.
     pub gaps: Vec<Gap>,
     /// The true phases on the GPU's timeline, as logged by the workload.
+    #[serde(with = "packed_phases")]
     pub phases: Vec<Phase>,
     /// What the workload knows of itself.
     pub truth: Option<Truth>,
@@ -151,6 +152,31 @@ pub struct Phase {
     pub start_ns: i64,
     /// When the GPU ended it.
     pub end_ns: i64,
+}
+
+/// Phases come by the thousand, so each is stored as `[name, wait_ns, length_ns]`, with the wait
+/// counted from the end of the one before.
+mod packed_phases {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::Phase;
+
+    pub(super) fn serialize<S: Serializer>(phases: &[Phase], out: S) -> Result<S::Ok, S::Error> {
+        let ends = std::iter::once(0).chain(phases.iter().map(|phase| phase.end_ns));
+        out.collect_seq(phases.iter().zip(ends).map(|(Phase { name, start_ns, end_ns }, last)| {
+            (name, start_ns.wrapping_sub(last), end_ns.wrapping_sub(*start_ns))
+        }))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Phase>, D::Error> {
+        let mut end_ns = 0_i64;
+        let unpack = |(name, wait_ns, length_ns): (String, i64, i64)| {
+            let start_ns = end_ns.wrapping_add(wait_ns);
+            end_ns = start_ns.wrapping_add(length_ns);
+            Phase { name, start_ns, end_ns }
+        };
+        Ok(Vec::deserialize(from)?.into_iter().map(unpack).collect())
+    }
 }
 
 /// A workload's own account of its shape and speed.

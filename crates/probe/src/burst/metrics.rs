@@ -137,8 +137,9 @@ fn spellings(
 fn coarsened(signal: Signal, value: f64) -> f64 {
     let step = match signal {
         Signal::HwPcieRead | Signal::HwPcieWrite => 65536.0,
-        Signal::HwTensorCycles => 16384.0,
-        Signal::HwSmCycles => 256.0,
+        // Seven significant bits are within 0.8% for one sample, and far closer over a step.
+        Signal::HwTensorCycles => (value.log2().floor() - 6.0).max(14.0).exp2(),
+        Signal::HwSmCycles => 2048.0,
         Signal::HwLaunches => 1.0,
         _ if value < 10.0 => return (value * 10.0).round() / 10.0,
         // Counters of different clock domains can put a saturated unit a little over its peak.

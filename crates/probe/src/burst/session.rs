@@ -18,9 +18,11 @@ use super::metrics::Config;
 use crate::Problem;
 
 const INTERVAL_NS: u64 = 200_000;
-fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
+/// Records that a decode finds beyond the image's room are lost, and each place in it costs 50 KB.
+/// This is four times what arrives between drains.
+const IMAGE_RECORDS: u32 = 2000;
+const DRAIN_EVERY: Duration = Duration::from_millis(100);
+const HARDWARE_BUFFER_BYTES: usize = 32 << 20;
 /// Counters that deliver nothing for this long never will.
 const SILENCE: Duration = Duration::from_secs(2);
 
@@ -31,14 +33,11 @@ pub(super) fn sample(
     length: Duration,
     running: &dyn Fn() -> bool,
 ) -> Result<Vec<Sample>, Problem> {
-    let t0 = Instant::now();
     let session = Session::enable(cupti, device)?;
     session.configure(config)?;
     let mut data = session.data_image(config)?;
     session.reset(&mut data)?;
     session.start()?;
-    let setup = t0.elapsed();
-    let (mut td, mut te, mut tr, mut most) = (Duration::ZERO, Duration::ZERO, Duration::ZERO, 0);
     let mut samples: Vec<Sample> = Vec::new();
     let mut heard = Instant::now();
     let done = |samples: &[Sample]| match samples {
@@ -49,9 +48,6 @@ pub(super) fn sample(
     while !done(&samples) && running() {
         let drained = Instant::now();
         let records = session.decode(&mut data)?;
-        td += drained.elapsed();
-        most = most.max(records);
-        let t = Instant::now();
         for index in 0..records {
             let (start_ns, end_ns) = session.times(&data, index)?;
             // The first record spans the set-up, and so does any that follows lost ones.
@@ -60,26 +56,12 @@ pub(super) fn sample(
             }
             heard = drained;
         }
-        te += t.elapsed();
         if heard.elapsed() > SILENCE && records == 0 {
             return Err(Problem::new("the card's counters started but delivered nothing"));
         }
-        let t = Instant::now();
         session.reset(&mut data)?;
-        tr += t.elapsed();
-        thread::sleep(
-            Duration::from_millis(tune("GW_MS", 50) as u64).saturating_sub(drained.elapsed()),
-        );
+        thread::sleep(DRAIN_EVERY.saturating_sub(drained.elapsed()));
     }
-    let holes = samples.windows(2).filter(|w| w[1].time_ns - w[0].time_ns > 300_000).count();
-    drop(session);
-    eprintln!(
-        "setup {setup:?} total {:?} image {} n {} holes {holes} most {most} decode {td:?} eval {te:?} reset {tr:?} lag {}",
-        t0.elapsed(),
-        data.len(),
-        samples.len(),
-        (gpuwarden_trace::now_ns() - samples.last().map_or(0, |s| s.time_ns)) / 1000000
-    );
     Ok(samples)
 }
 
@@ -107,7 +89,7 @@ impl Session {
                 pPmSamplingObject: self.object,
                 configSize: config.image.len(),
                 pConfig: config.image.as_ptr(),
-                hardwareBufferSize: tune("GW_HW", 64) << 20,
+                hardwareBufferSize: HARDWARE_BUFFER_BYTES,
                 samplingInterval: INTERVAL_NS,
                 triggerMode: CUpti_PmSampling_TriggerMode::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL,
             })
@@ -124,7 +106,7 @@ impl Session {
                 pPmSamplingObject: self.object,
                 pMetricNames: names.as_mut_ptr(),
                 numMetrics: names.len(),
-                maxSamples: tune("GW_IMG", 2000) as u32,
+                maxSamples: IMAGE_RECORDS,
             })?
         };
         Ok(vec![0; sized.counterDataSize])

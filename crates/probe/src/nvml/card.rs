@@ -30,7 +30,11 @@ const EVERY_SECOND: &[Field] = &[
     (Signal::PowerLimit, |d| d.enforced_power_limit().map(watts)),
     (Signal::EncoderUtil, |d| d.encoder_utilization().map(|u| u.utilization.into())),
     (Signal::DecoderUtil, |d| d.decoder_utilization().map(|u| u.utilization.into())),
-    (Signal::FanSpeed, |d| d.fan_speed(0).map(f64::from)),
+    (Signal::FanSpeed, |d| match d.fan_speed(0) {
+        // A card without fans has no fan 0.
+        Err(NvmlError::InvalidArg) => Err(NvmlError::NotSupported),
+        speed => speed.map(f64::from),
+    }),
     (Signal::ThrottleReasons, |d| d.current_throttle_reasons().map(|r| r.bits() as f64)),
 ];
 /// The energy counter alone takes 3.5 ms.

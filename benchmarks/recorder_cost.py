@@ -1,0 +1,67 @@
+"""CPU and memory of the 1 Hz recorder beside nvitop's collector, side by side on a real GPU."""
+
+import argparse
+import json
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+SETTLE_S = 10
+NVITOP = """
+import time
+from nvitop import Device, ResourceMetricCollector
+collector = ResourceMetricCollector(Device.all(), root_pids={1}, interval=1.0)
+with collector(tag="benchmark"):
+    while True:
+        time.sleep(1)
+        collector.collect()
+"""
+
+
+def cpu_seconds(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    return float(times.user + times.system)
+
+
+def peak_mib(process: psutil.Process) -> float:
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--gpuwarden", default="gpuwarden")
+    parser.add_argument("--seconds", type=float, default=300)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        commands = {
+            "gpuwarden": [options.gpuwarden, "record", "--rate", "1", "--out", f"{folder}/run"],
+            "nvitop": [sys.executable, "-c", NVITOP],
+        }
+        children = {name: subprocess.Popen(command) for name, command in commands.items()}
+        try:
+            time.sleep(SETTLE_S)
+            watched = {name: psutil.Process(child.pid) for name, child in children.items()}
+            before = {name: cpu_seconds(process) for name, process in watched.items()}
+            time.sleep(options.seconds)
+            results = {
+                name: {
+                    "core_pct": 100 * (cpu_seconds(process) - before[name]) / options.seconds,
+                    "peak_mib": peak_mib(process),
+                }
+                for name, process in watched.items()
+            }
+        finally:
+            for child in children.values():
+                child.send_signal(signal.SIGTERM)
+                child.wait()
+    print(json.dumps(results, indent=2))
+
+
+if __name__ == "__main__":
+    main()
