@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{convert, doctor, lab, manual, record};
+use crate::commands::{classify, convert, doctor, lab, manual, record, top};
 
 /// Says what a GPU is really doing, from its counters alone
 #[derive(Parser)]
@@ -21,6 +21,10 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Say what the GPUs in a log were doing, or what this machine's are doing now
+    Classify(classify::Args),
+    /// Show a live verdict for each GPU
+    Top(top::Args),
     /// Record telemetry, for a time or around a command
     Record(record::Args),
     /// Turn any readable log into our CSV or Parquet
@@ -39,6 +43,8 @@ enum Command {
 impl Cli {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
+            Command::Classify(args) => classify::run(&args),
+            Command::Top(args) => top::run(&args),
             Command::Record(args) => record::run(&args),
             Command::Convert(args) => convert::run(&args),
             Command::Doctor(args) => doctor::run(&args),

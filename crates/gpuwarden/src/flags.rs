@@ -1,13 +1,17 @@
 //! Flags that several commands share, and the configuration that they stand for.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
+use gpuwarden_detect::Model;
 use gpuwarden_probe::{self as probe, Feed};
 use gpuwarden_trace::read::{self, DateOrder, Source};
 
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 86_400);
+const LARGEST_MODEL_BYTES: u64 = 64 << 20;
 
 /// Takes plain seconds, or a time with units such as `500ms` or `2h`.
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {
@@ -30,6 +34,26 @@ fn date_order(text: &str) -> Result<DateOrder, String> {
         "dmy" => Ok(DateOrder::DayFirst),
         "mdy" => Ok(DateOrder::MonthFirst),
         _ => Err("give dmy or mdy".to_owned()),
+    }
+}
+
+/// Which model judges.
+#[derive(clap::Args)]
+pub(crate) struct ModelFlags {
+    /// A model from `lab train`, in place of the built-in one
+    #[arg(long, value_name = "FILE", env = "GPUWARDEN_MODEL")]
+    model: Option<PathBuf>,
+}
+
+impl ModelFlags {
+    pub(crate) fn open(&self) -> anyhow::Result<Model> {
+        let Some(path) = &self.model else { return Ok(Model::shipped()?) };
+        let read = || -> anyhow::Result<Model> {
+            let mut bytes = Vec::new();
+            File::open(path)?.take(LARGEST_MODEL_BYTES).read_to_end(&mut bytes)?;
+            Ok(Model::from_bytes(&bytes)?)
+        };
+        read().with_context(|| path.display().to_string())
     }
 }
 

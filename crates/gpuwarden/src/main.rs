@@ -7,6 +7,7 @@ mod commands;
 mod flags;
 mod interrupt;
 mod output;
+mod show;
 
 use std::io;
 use std::process::ExitCode;

@@ -16,6 +16,9 @@ pub enum Error {
     /// A recording cannot be read.
     #[error(transparent)]
     Read(#[from] gpuwarden_trace::read::Error),
+    /// A model cannot be fitted.
+    #[error(transparent)]
+    Model(#[from] gpuwarden_detect::ModelError),
     /// A recording cannot be stored.
     #[error(transparent)]
     Write(#[from] gpuwarden_trace::write::Error),

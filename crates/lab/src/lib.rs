@@ -4,10 +4,16 @@
 
 mod catalogue;
 mod collect;
+mod dataset;
 mod error;
+mod evaluate;
 mod plan;
 mod server;
+mod view;
 
 pub use collect::{CollectOptions, Collection, Outcome, Status, collect};
+pub use dataset::Dataset;
 pub use error::Error;
+pub use evaluate::{Evaluation, Judged, Score, Split, evaluate};
 pub use plan::{Plan, PlanOptions, Run};
+pub use view::View;

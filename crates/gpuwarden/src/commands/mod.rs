@@ -1,7 +1,9 @@
 //! A module for each command.
 
+pub(crate) mod classify;
 pub(crate) mod convert;
 pub(crate) mod doctor;
 pub(crate) mod lab;
 pub(crate) mod manual;
 pub(crate) mod record;
+pub(crate) mod top;

@@ -1,6 +1,7 @@
 //! `lab`: corpora and models.
 
 mod corpus;
+mod model;
 
 use std::process::ExitCode;
 
@@ -10,11 +11,17 @@ pub(crate) enum Command {
     Plan(corpus::PlanArgs),
     /// Record a plan's remaining runs on this machine's GPU
     Run(corpus::RunArgs),
+    /// Fit a model on labelled recordings
+    Train(model::TrainArgs),
+    /// Measure how often a model fitted on these recordings is right about others
+    Evaluate(model::EvaluateArgs),
 }
 
 pub(crate) fn run(command: &Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Plan(args) => corpus::plan(args),
         Command::Run(args) => corpus::run(args),
+        Command::Train(args) => model::train(args),
+        Command::Evaluate(args) => model::evaluate(args),
     }
 }

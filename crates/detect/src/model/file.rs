@@ -1,0 +1,81 @@
+//! The model file: a line with the format's version, then zstd-compressed postcard.
+
+use std::io::Read;
+
+use sha2::{Digest, Sha256};
+
+use super::{Model, Stored};
+use crate::class::LEARNED;
+use crate::features::Feature;
+
+const MAGIC: &str = "gpuwarden model ";
+const FORMAT: u32 = 1;
+const LARGEST_BYTES: u64 = 64 << 20;
+const SHIPPED: &[u8] = include_bytes!("../../shipped.model");
+
+/// Why a model cannot be fitted, read or written.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ModelError(pub(super) String);
+
+fn damaged(cause: impl std::fmt::Display) -> ModelError {
+    ModelError(format!("the model is damaged ({cause}). Fit it again with `gpuwarden lab train`."))
+}
+
+impl Model {
+    /// The model that is built into this release.
+    pub fn shipped() -> Result<Self, ModelError> {
+        Self::from_bytes(SHIPPED)
+    }
+
+    /// Opens the contents of a model file.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, ModelError> {
+        let rest = bytes.strip_prefix(MAGIC.as_bytes()).ok_or_else(|| {
+            ModelError("not a gpuwarden model. Make one with `gpuwarden lab train`.".to_owned())
+        })?;
+        let mut parts = rest.splitn(2, |&byte| byte == b'\n');
+        match parts.next().and_then(|line| str::from_utf8(line).ok()?.parse::<u32>().ok()) {
+            Some(FORMAT) => {}
+            Some(newer) if newer > FORMAT => {
+                return Err(ModelError(format!("model format {newer} needs a newer gpuwarden.")));
+            }
+            _ => return Err(damaged("it has no version")),
+        }
+        let decoder = zstd::Decoder::new(parts.next().unwrap_or_default()).map_err(damaged)?;
+        let mut packed = Vec::new();
+        decoder.take(LARGEST_BYTES).read_to_end(&mut packed).map_err(damaged)?;
+        Self::checked(postcard::from_bytes(&packed).map_err(damaged)?, bytes)
+    }
+
+    /// The contents of this model's file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, ModelError> {
+        self.stored.to_bytes()
+    }
+
+    pub(super) fn checked(stored: Stored, bytes: &[u8]) -> Result<Self, ModelError> {
+        let find = |name: &String| {
+            Feature::ALL.iter().copied().find(|feature| feature.name() == name).ok_or_else(|| {
+                ModelError(format!("the model's feature {name:?} needs a newer gpuwarden."))
+            })
+        };
+        let columns = stored.features.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+        let sound = stored.rungs.iter().all(|rung| {
+            rung.forest.is_sound(columns.len(), LEARNED)
+                && rung.sharpness.iter().all(|sharpness| (0.0..=10.0).contains(sharpness))
+        });
+        let id = format!("sha256:{:x}", Sha256::digest(bytes));
+        sound.then_some(Self { stored, columns, id }).ok_or_else(|| damaged("a tree is malformed"))
+    }
+}
+
+impl Stored {
+    pub(super) fn to_bytes(&self) -> Result<Vec<u8>, ModelError> {
+        let write = || -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+            let mut encoder = zstd::Encoder::new(format!("{MAGIC}{FORMAT}\n").into_bytes(), 9)?;
+            encoder.include_checksum(true)?;
+            std::io::Write::write_all(&mut encoder, &postcard::to_stdvec(self)?)?;
+            Ok(encoder.finish()?)
+        };
+        write().map_err(|cause| ModelError(format!("cannot store the model: {cause}")))
+    }
+}

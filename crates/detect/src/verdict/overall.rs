@@ -1,0 +1,95 @@
+//! One verdict for a whole recording.
+
+use super::timeline::Stretch;
+use crate::class::{Class, Probabilities, Verdict};
+
+/// A stretch counts on its own from this length, which is two windows.
+const SUSTAINED_S: f64 = 55.0;
+/// Work that lasts under this long, and under this share of the recording, is a blip.
+const BLIP: (f64, f64) = (5.0, 0.02);
+const TRAINING: Verdict = Verdict::Is(Class::Training);
+
+pub(super) struct Overall {
+    pub(super) verdict: Verdict,
+    pub(super) probabilities: Option<Probabilities>,
+    /// Whether unlike stretches of work made the verdict coarser than its probabilities.
+    pub(super) is_mixed: bool,
+    pub(super) work_s: f64,
+    pub(super) idle_s: f64,
+    pub(super) unclear_s: f64,
+}
+
+impl Overall {
+    pub(super) fn of(stretches: &[Stretch]) -> Self {
+        let seconds = |wanted: &dyn Fn(&Stretch) -> bool| -> f64 {
+            stretches.iter().filter(|s| wanted(s)).fold(0.0, |sum, s| sum + s.seconds)
+        };
+        let work_s = seconds(&Stretch::is_work);
+        let idle_s = seconds(&|stretch| stretch.verdict() == Verdict::Is(Class::Idle));
+        let unclear_s = seconds(&|stretch| stretch.probabilities.is_none() && !stretch.is_gap);
+        let sustained = || stretches.iter().filter(|s| s.is_work() && s.seconds >= SUSTAINED_S);
+        let probabilities = if work_s > BLIP.0.min(BLIP.1 * idle_s) {
+            let training = mean(sustained().filter(|stretch| stretch.verdict() == TRAINING));
+            training.or_else(|| mean(stretches.iter().filter(|stretch| stretch.is_work())))
+        } else {
+            // Power that could not be told from work, for long, leaves idleness unproven.
+            (idle_s > 0.0 && unclear_s <= 0.1 * idle_s).then(|| Probabilities::certain(Class::Idle))
+        };
+        let plain = probabilities.map_or(Verdict::Unknown, |probabilities| probabilities.verdict());
+        let holds = |verdict: Verdict| {
+            verdict == TRAINING
+                || !sustained().any(|stretch| stretch.verdict().contradicts(verdict))
+        };
+        let coarser = [Verdict::Ml, Verdict::Other].into_iter().filter(|&v| !v.contradicts(plain));
+        let ladder = std::iter::once(plain).chain(coarser.filter(|_| plain.is_decided()));
+        let verdict = ladder.into_iter().find(|&verdict| holds(verdict)).unwrap_or(Verdict::Busy);
+        Self { verdict, probabilities, is_mixed: verdict != plain, work_s, idle_s, unclear_s }
+    }
+}
+
+fn mean<'a>(stretches: impl Iterator<Item = &'a Stretch>) -> Option<Probabilities> {
+    let join = |mut all: Stretch, next: Stretch| {
+        all.absorb(&next);
+        all
+    };
+    stretches.copied().reduce(join)?.probabilities
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::watch::Span;
+
+    fn verdict(parts: &[(Class, f64)]) -> Verdict {
+        let stretch = |&(class, seconds)| Stretch {
+            span: Span::at(0),
+            seconds,
+            probabilities: Some(Probabilities::certain(class)),
+            is_gap: false,
+        };
+        Overall::of(&Vec::from_iter(parts.iter().map(stretch))).verdict
+    }
+
+    #[test]
+    fn a_minute_of_training_in_a_day_of_serving_is_training() {
+        assert_eq!(verdict(&[(Class::Inference, 86_400.0), (Class::Training, 60.0)]), TRAINING);
+    }
+
+    #[test]
+    fn one_window_of_training_accuses_nobody() {
+        let parts = [(Class::Inference, 86_400.0), (Class::Training, 30.0)];
+        assert_eq!(verdict(&parts), Verdict::Is(Class::Inference));
+    }
+
+    #[test]
+    fn sustained_unlike_work_makes_the_verdict_coarser() {
+        assert_eq!(verdict(&[(Class::Hpc, 9000.0), (Class::Mining, 100.0)]), Verdict::Other);
+        assert_eq!(verdict(&[(Class::Hpc, 9000.0), (Class::Inference, 100.0)]), Verdict::Busy);
+    }
+
+    #[test]
+    fn a_blip_leaves_a_card_idle_and_a_short_job_does_not() {
+        assert_eq!(verdict(&[(Class::Idle, 600.0), (Class::Hpc, 2.0)]), Verdict::Is(Class::Idle));
+        assert_eq!(verdict(&[(Class::Idle, 9e4), (Class::Hpc, 20.0)]), Verdict::Is(Class::Hpc));
+    }
+}

@@ -1,0 +1,143 @@
+//! Why a verdict was reached, and what would sharpen it, in plain sentences.
+
+use super::overall::Overall;
+use super::timeline::{Timeline, is_faint};
+use crate::class::{Class, Verdict};
+use crate::features::{Feature, Features, Group};
+use crate::model::Model;
+
+const MOST_CLAUSES: usize = 3;
+
+pub(super) struct Explanation {
+    pub(super) reasons: Vec<String>,
+    pub(super) advice: Option<String>,
+}
+
+pub(super) fn explain(
+    model: &Model,
+    timeline: &Timeline,
+    overall: &Overall,
+    held_mb: Option<f64>,
+) -> Explanation {
+    let from_training =
+        overall.verdict == Verdict::Is(Class::Training) && timeline.training.seconds > 0.0;
+    let features =
+        if from_training { &timeline.training.features } else { &timeline.work.features };
+    let mut reasons = match overall.verdict {
+        Verdict::Unknown if overall.unclear_s > 0.0 => {
+            vec![
+                "There is no utilisation, as under MIG, and this much power could be work or rest."
+                    .to_owned(),
+            ]
+        }
+        Verdict::Unknown => vec!["There is neither utilisation nor power to judge by.".to_owned()],
+        Verdict::Is(Class::Idle) => idle(overall, held_mb),
+        Verdict::Is(Class::Video) => {
+            vec!["The video encoder or decoder is in use, and little else is.".to_owned()]
+        }
+        _ => work(model, features, overall),
+    };
+    if timeline.had_dead_counters {
+        reasons.push("Counters that read zero while others showed work were set aside.".to_owned());
+    }
+    Explanation { reasons, advice: advice(overall, features).map(str::to_owned) }
+}
+
+fn idle(overall: &Overall, held_mb: Option<f64>) -> Vec<String> {
+    let mut reasons = vec![match overall.work_s > 0.0 {
+        true => format!("Nothing ran, apart from {:.1} s of activity.", overall.work_s),
+        false => "Nothing ran.".to_owned(),
+    }];
+    if let Some(gib) = held_mb.map(|mb| mb / 1024.0).filter(|&gib| gib >= 1.0) {
+        reasons.push(format!("Up to {gib:.1} GiB of memory was held all the same."));
+    }
+    reasons
+}
+
+fn work(model: &Model, features: &Features, overall: &Overall) -> Vec<String> {
+    let Some(probabilities) = overall.probabilities else { return Vec::new() };
+    let mut reasons = Vec::new();
+    let evidence =
+        |lead: &str, verdict| sentence(lead, features, &model.evidence(features, verdict));
+    let levels = || {
+        sentence(
+            "It is working",
+            features,
+            &[Feature::Utilisation, Feature::SmActive, Feature::Watts],
+        )
+    };
+    match overall.verdict {
+        _ if overall.is_mixed => {
+            reasons.push("It did unlike kinds of work at different times.".to_owned());
+        }
+        Verdict::Busy => {
+            reasons.extend(levels());
+            reasons.push(if is_faint(features) {
+                "The load is too light to show its kind.".to_owned()
+            } else if model.can_decide(features) {
+                let pct = 100.0 * probabilities.of(Verdict::Ml);
+                format!("ML and other work can both look like this (ML {pct:.0}%).")
+            } else {
+                "These signals show how hard it works, and not at what.".to_owned()
+            });
+        }
+        Verdict::Ml => {
+            reasons.extend(evidence("Like ML", Verdict::Ml));
+            reasons.push("Training and inference look alike in these signals.".to_owned());
+        }
+        Verdict::Other => reasons.extend(evidence("Unlike ML", Verdict::Other)),
+        verdict => reasons.extend(evidence(&format!("Like {verdict}"), verdict)),
+    }
+    if reasons.is_empty() {
+        reasons.extend(levels());
+    }
+    if overall.idle_s > 0.1 * overall.work_s && overall.idle_s >= 10.0 {
+        let pct = 100.0 * overall.idle_s / (overall.idle_s + overall.work_s);
+        reasons.push(format!("It was idle for {:.0}% of the time.", pct.floor()));
+    }
+    reasons
+}
+
+/// Quotes the first few of `chosen`, leaving out any that would say the same thing again.
+fn sentence(lead: &str, features: &Features, chosen: &[Feature]) -> Option<String> {
+    let topic = |feature| match feature {
+        Feature::Slack => Feature::Utilisation,
+        Feature::MemoryShare => Feature::Memory,
+        Feature::BandwidthPerBusy => Feature::Bandwidth,
+        Feature::TensorPerDram | Feature::TensorPerFp32 => Feature::Tensor,
+        Feature::PowerPerBusy => Feature::Power,
+        other => other,
+    };
+    let mut topics = Vec::new();
+    for feature in chosen.iter().map(|&feature| topic(feature)) {
+        if !topics.contains(&feature) {
+            topics.push(feature);
+        }
+    }
+    let clauses = topics.into_iter().filter_map(|f| features.get(f).map(|value| f.describe(value)));
+    let clauses: Vec<String> = clauses.take(MOST_CLAUSES).collect();
+    (!clauses.is_empty()).then(|| format!("{lead}: {}.", clauses.join("; ")))
+}
+
+fn advice(overall: &Overall, features: &Features) -> Option<&'static str> {
+    let has = |groups: &[Group]| groups.iter().all(|&group| features.has(group));
+    Some(match overall.verdict {
+        Verdict::Is(_) => return None,
+        Verdict::Unknown => {
+            "Log utilization.gpu, or under MIG, SM activity from `gpuwarden record` or DCGM."
+        }
+        _ if overall.is_mixed => "See the timeline for what ran when.",
+        Verdict::Ml => {
+            "Only the shape of a step tells training from inference, and that takes a counter burst."
+        }
+        _ if has(&[Group::Tensor, Group::Pipes]) => {
+            "A counter burst shows more than these signals can."
+        }
+        Verdict::Busy if !has(&[Group::Busy, Group::Memory]) && !has(&[Group::Tensor]) => {
+            "Log utilization.gpu, utilization.memory, memory.used and power.draw together, or use `gpuwarden record`."
+        }
+        _ => {
+            "Tensor and FP64 activity would say more: use `gpuwarden record` on Hopper or later, or DCGM's profiling fields."
+        }
+    })
+}

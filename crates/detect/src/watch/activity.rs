@@ -1,0 +1,80 @@
+//! Whether a single reading shows work.
+
+use gpuwarden_trace::{Gpu, Sample, Signal};
+
+use super::SECOND_NS;
+use crate::cards::Capacity;
+
+/// The level of each signal above which something runs. A desktop's compositor stays below.
+const WORK_ABOVE_PCT: [(Signal, f64); 7] = [
+    (Signal::GpuUtilization, 2.0),
+    (Signal::SmActive, 1.0),
+    (Signal::TensorActive, 1.0),
+    (Signal::DramActive, 2.0),
+    (Signal::EncoderUtil, 2.0),
+    (Signal::DecoderUtil, 2.0),
+    (Signal::MemUtilization, 60.0),
+];
+/// No card idles at this share of its rated power, even with its clocks held up by a context.
+const LOUD_SHARE: f32 = 0.55;
+/// The same, for a card whose rating is unknown.
+const LOUD_W: f32 = 300.0;
+/// Nothing runs below this share.
+const SILENT_SHARE: f32 = 0.11;
+/// How long after its last reading utilisation still outranks power.
+const FRESH_NS: u64 = 60 * SECOND_NS as u64;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Activity {
+    Working,
+    Resting,
+    Unclear,
+}
+
+/// What is known of a card, and when it last reported its utilisation.
+pub(super) struct Gauge {
+    pub(super) capacity: Capacity,
+    /// A MIG instance's power is the whole card's, and says nothing of this instance.
+    pub(super) is_slice: bool,
+    rated_w: Option<f32>,
+    direct_ns: Option<i64>,
+}
+
+impl Gauge {
+    pub(super) fn new(gpu: &Gpu) -> Self {
+        let is_slice = gpu.mig_instance.is_some();
+        let capacity = Capacity::rated(gpu.name.as_deref().filter(|_| !is_slice));
+        Self { capacity, is_slice, rated_w: capacity.power_w, direct_ns: None }
+    }
+
+    /// `None` means that the row has no say, like a fast power reading between two full rows.
+    pub(super) fn read(&mut self, sample: &Sample) -> Option<Activity> {
+        let positive = |signal| sample.get(signal).filter(|&value| value > 0.0).map(|v| v as f32);
+        self.capacity.power_w = positive(Signal::PowerLimit).or(self.capacity.power_w);
+        self.capacity.memory_mb = positive(Signal::MemTotal).or(self.capacity.memory_mb);
+        let direct = sample.get(Signal::GpuUtilization).or(sample.get(Signal::SmActive)).is_some();
+        if direct {
+            self.direct_ns = Some(sample.time_ns);
+        }
+        if WORK_ABOVE_PCT.iter().any(|&(signal, bar)| sample.get(signal).is_some_and(|v| v > bar)) {
+            return Some(Activity::Working);
+        }
+        if !direct && self.direct_ns.is_some_and(|time| time.abs_diff(sample.time_ns) <= FRESH_NS) {
+            return None;
+        }
+        let watts = positive(Signal::PowerDraw).or(positive(Signal::PowerInstant));
+        let watts = watts.filter(|_| !self.is_slice);
+        // A lowered limit does not lower what an idle card draws.
+        let full_w = self.rated_w.into_iter().chain(self.capacity.power_w).reduce(f32::max);
+        let loud_w = full_w.map_or(LOUD_W, |full| (LOUD_SHARE * full).max(60.0).min(0.8 * full));
+        let burst = sample.get(Signal::HwSmActive);
+        if watts.is_some_and(|watts| watts > loud_w) || burst.is_some_and(|active| active > 1.0) {
+            return Some(Activity::Working);
+        }
+        let silent = watts.zip(full_w).is_some_and(|(watts, full)| watts < SILENT_SHARE * full);
+        match direct || silent || burst.is_some() {
+            true => Some(Activity::Resting),
+            false => watts.map(|_| Activity::Unclear),
+        }
+    }
+}

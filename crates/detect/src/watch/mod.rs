@@ -1,0 +1,137 @@
+//! Cuts one GPU's samples into windows of work and the rests between them.
+//!
+//! Nothing here looks ahead. Times are compared by distance, so a log that runs backwards or a
+//! batch that comes a little late is cut just the same.
+
+mod activity;
+mod window;
+
+use gpuwarden_trace::{Clock, Sample, Track};
+
+use self::activity::{Activity, Gauge};
+pub(crate) use self::window::{Span, Window};
+
+pub(crate) const SECOND_NS: i64 = 1_000_000_000;
+/// A window lasts this long, or for `FEWEST_READINGS` if that is longer.
+const WINDOW_NS: i64 = 30 * SECOND_NS;
+const FEWEST_READINGS: u32 = 8;
+/// Bounds a window whose rows all bear one time.
+const MOST_ROWS: u32 = 1 << 16;
+/// A shorter lull is part of the work's rhythm.
+const PAUSE_NS: i64 = 10 * SECOND_NS;
+const PAUSE_READINGS: u32 = 3;
+/// A silence is a gap if it is this long, and five times the log's usual pace.
+const GAP_NS: i64 = 15 * SECOND_NS;
+
+/// A stretch of a recording.
+pub(crate) enum Piece<'a> {
+    Work(&'a Window),
+    Idle(Span),
+    /// The readings cannot tell work from rest.
+    Unclear(Span),
+    /// There are no readings.
+    Gap(Span),
+}
+
+#[derive(Clone, Copy)]
+struct Lull {
+    span: Span,
+    readings: u32,
+    unclear: u32,
+}
+
+pub(crate) struct Cutter {
+    gauge: Gauge,
+    window: Window,
+    lull: Option<Lull>,
+    last_ns: Option<i64>,
+    pace_ns: Option<i64>,
+}
+
+impl Cutter {
+    pub(crate) fn new(track: &Track) -> Self {
+        let gauge = Gauge::new(&track.gpu);
+        let window = Window::new(track.clock != Clock::Assumed);
+        Self { gauge, window, lull: None, last_ns: None, pace_ns: None }
+    }
+
+    /// The usual time between readings, which is how long each one stands for.
+    pub(crate) fn pace_ns(&self) -> i64 {
+        self.pace_ns.unwrap_or(0)
+    }
+
+    pub(crate) fn push(&mut self, sample: &Sample, emit: &mut impl FnMut(Piece, i64)) {
+        let time_ns = sample.time_ns;
+        let Some(activity) = self.gauge.read(sample) else {
+            return self.keep(sample);
+        };
+        if let Some(gap) = self.advance(time_ns) {
+            self.flush(emit);
+            emit(Piece::Gap(gap), 0);
+        }
+        if activity == Activity::Working {
+            self.end_lull(emit);
+            let full = self.window.span.is_some_and(|span| span.with(time_ns).ns() >= WINDOW_NS);
+            if (full && self.window.readings >= FEWEST_READINGS) || self.window.rows >= MOST_ROWS {
+                self.close_window(true, emit);
+            }
+            self.window.extend_to(time_ns);
+            return self.keep(sample);
+        }
+        self.keep(sample);
+        let lull =
+            self.lull.get_or_insert(Lull { span: Span::at(time_ns), readings: 0, unclear: 0 });
+        lull.span = lull.span.with(time_ns);
+        lull.readings = lull.readings.saturating_add(1);
+        lull.unclear = lull.unclear.saturating_add(u32::from(activity == Activity::Unclear));
+        if lull.span.ns() >= PAUSE_NS && lull.readings >= PAUSE_READINGS {
+            self.close_window(false, emit);
+        }
+    }
+
+    /// Gives out all that is held.
+    pub(crate) fn flush(&mut self, emit: &mut impl FnMut(Piece, i64)) {
+        self.close_window(false, emit);
+        self.end_lull(emit);
+    }
+
+    fn keep(&mut self, sample: &Sample) {
+        if self.window.span.is_some() && self.window.rows < MOST_ROWS {
+            self.window.add(sample);
+        }
+    }
+
+    /// Notes a reading's time, and returns the gap before it if there is one.
+    fn advance(&mut self, time_ns: i64) -> Option<Span> {
+        let silence = Span::at(self.last_ns.replace(time_ns)?).with(time_ns);
+        if silence.ns() == 0 {
+            return None;
+        }
+        let pace_ns = self.pace_ns.unwrap_or(silence.ns().min(3600 * SECOND_NS));
+        let longest_ns = GAP_NS.max(pace_ns.saturating_mul(5));
+        self.pace_ns = Some(pace_ns + (silence.ns().min(longest_ns) - pace_ns) / 4);
+        (silence.ns() > longest_ns).then_some(silence)
+    }
+
+    /// A lull within an open window belongs to that window.
+    fn end_lull(&mut self, emit: &mut impl FnMut(Piece, i64)) {
+        match self.lull.take() {
+            Some(lull) if self.window.span.is_some() => {
+                self.window.readings += lull.readings.min(MOST_ROWS)
+            }
+            Some(lull) if lull.unclear > lull.readings / 2 => {
+                emit(Piece::Unclear(lull.span), self.pace_ns())
+            }
+            Some(lull) => emit(Piece::Idle(lull.span), self.pace_ns()),
+            None => {}
+        }
+    }
+
+    fn close_window(&mut self, work_goes_on: bool, emit: &mut impl FnMut(Piece, i64)) {
+        if self.window.span.is_some() {
+            self.window.settle(&self.gauge);
+            emit(Piece::Work(&self.window), self.pace_ns());
+            self.window.clear(work_goes_on);
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! The readings of one stretch of work, a series for each signal.
+
+use gpuwarden_trace::{Sample, Signal, Tier};
+
+use super::SECOND_NS;
+use super::activity::Gauge;
+use crate::cards::Capacity;
+
+/// The signals up to this one are the basic and profiling tiers.
+const LANES: usize = Signal::IntActive as usize + 1;
+/// Power is a one-second average, so the first moments of work show a ramp that is no rhythm.
+const RAMP_NS: i64 = 3 * SECOND_NS / 2;
+
+/// The time between two readings, both included.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Span {
+    pub(crate) start_ns: i64,
+    pub(crate) end_ns: i64,
+}
+
+impl Span {
+    pub(crate) fn at(time_ns: i64) -> Self {
+        Self { start_ns: time_ns, end_ns: time_ns }
+    }
+
+    pub(crate) fn with(self, time_ns: i64) -> Self {
+        Self { start_ns: self.start_ns.min(time_ns), end_ns: self.end_ns.max(time_ns) }
+    }
+
+    pub(crate) fn join(self, other: Self) -> Self {
+        self.with(other.start_ns).with(other.end_ns)
+    }
+
+    pub(crate) fn ns(self) -> i64 {
+        self.end_ns.saturating_sub(self.start_ns)
+    }
+
+    pub(crate) fn seconds(self) -> f64 {
+        self.ns() as f64 / 1e9
+    }
+}
+
+#[derive(Default)]
+struct Lane {
+    times_ns: Vec<i64>,
+    values: Vec<f32>,
+}
+
+pub(crate) struct Window {
+    lanes: [Lane; LANES],
+    /// From the first working reading to the last. `None` while no window is open.
+    pub(crate) span: Option<Span>,
+    pub(crate) capacity: Capacity,
+    /// Whether it follows straight on from another window.
+    pub(crate) continues: bool,
+    /// Whether a counter stood at zero while others showed work, and was set aside.
+    pub(crate) had_dead_counters: bool,
+    pub(super) readings: u32,
+    pub(super) rows: u32,
+    true_spacing: bool,
+}
+
+impl Window {
+    pub(super) fn new(true_spacing: bool) -> Self {
+        Self {
+            lanes: Default::default(),
+            span: None,
+            capacity: Capacity::default(),
+            continues: false,
+            had_dead_counters: false,
+            readings: 0,
+            rows: 0,
+            true_spacing,
+        }
+    }
+
+    /// A signal's readings, in time order.
+    pub(crate) fn values(&self, signal: Signal) -> &[f32] {
+        self.lanes.get(signal as usize).map_or(&[], |lane| &lane.values)
+    }
+
+    /// The mean time between a signal's readings, if the log's times are real.
+    pub(crate) fn interval_s(&self, signal: Signal) -> Option<f32> {
+        match self.lanes.get(signal as usize)?.times_ns.as_slice() {
+            times @ [first, .., last] if self.true_spacing && last > first => {
+                Some(last.abs_diff(*first) as f32 / 1e9 / (times.len() - 1) as f32)
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn extend_to(&mut self, time_ns: i64) {
+        self.span = Some(self.span.map_or(Span::at(time_ns), |span| span.with(time_ns)));
+        self.readings = self.readings.saturating_add(1);
+    }
+
+    pub(super) fn add(&mut self, sample: &Sample) {
+        let mut kept = false;
+        for (signal, value) in sample.iter() {
+            let Some(lane) = self.lanes.get_mut(signal as usize) else { break };
+            lane.times_ns.push(sample.time_ns);
+            lane.values.push(value as f32);
+            kept = true;
+        }
+        self.rows += u32::from(kept);
+    }
+
+    /// Puts the readings in order, and drops those that are not evidence of the work.
+    pub(super) fn settle(&mut self, gauge: &Gauge) {
+        let Some(mut span) = self.span else { return };
+        if !self.continues && span.ns() >= 3 * RAMP_NS && self.readings > 4 {
+            span.start_ns += RAMP_NS;
+        }
+        self.lanes.iter_mut().for_each(|lane| lane.trim(span));
+        self.capacity = gauge.capacity;
+        if gauge.is_slice {
+            self.drop_lanes(|signal| matches!(signal, Signal::PowerDraw | Signal::PowerInstant));
+        }
+        let is_dead = |signal| {
+            let values: &[f32] = self.values(signal);
+            !values.is_empty() && values.iter().all(|&value| value == 0.0)
+        };
+        let video = [Signal::EncoderUtil, Signal::DecoderUtil];
+        let video = video.iter().any(|&signal| self.values(signal).iter().any(|&v| v > 0.0));
+        let no_utilisation = is_dead(Signal::GpuUtilization) && !video;
+        let no_profiling = !video
+            && match self.values(Signal::SmActive) {
+                [] => is_dead(Signal::DramActive) && is_dead(Signal::TensorActive),
+                _ => is_dead(Signal::SmActive),
+            };
+        self.had_dead_counters = no_utilisation || no_profiling;
+        self.drop_lanes(|signal| match signal {
+            Signal::GpuUtilization | Signal::MemUtilization => no_utilisation,
+            _ => no_profiling && signal.tier() == Tier::Profiling,
+        });
+    }
+
+    pub(super) fn clear(&mut self, continues: bool) {
+        self.drop_lanes(|_| true);
+        (self.span, self.readings, self.rows, self.continues) = (None, 0, 0, continues);
+    }
+
+    fn drop_lanes(&mut self, doomed: impl Fn(Signal) -> bool) {
+        for (lane, _) in self.lanes.iter_mut().zip(Signal::ALL).filter(|(_, s)| doomed(**s)) {
+            lane.times_ns.clear();
+            lane.values.clear();
+        }
+    }
+}
+
+impl Lane {
+    fn trim(&mut self, span: Span) {
+        if !self.times_ns.is_sorted() {
+            let mut pairs: Vec<_> = self.times_ns.drain(..).zip(self.values.drain(..)).collect();
+            pairs.sort_by_key(|pair| pair.0);
+            (self.times_ns, self.values) = pairs.into_iter().unzip();
+        }
+        let end = self.times_ns.partition_point(|&time| time <= span.end_ns);
+        let start = self.times_ns.partition_point(|&time| time < span.start_ns);
+        self.times_ns.truncate(end);
+        self.values.truncate(end);
+        self.times_ns.drain(..start);
+        self.values.drain(..start);
+    }
+}

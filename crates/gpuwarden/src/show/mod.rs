@@ -1,0 +1,87 @@
+//! How verdicts look in a terminal.
+
+pub(crate) mod reports;
+pub(crate) mod strip;
+
+use std::io::IsTerminal;
+
+use anstyle::AnsiColor;
+use gpuwarden_detect::{Class, Verdict};
+use gpuwarden_trace::Gpu;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::output::plain;
+
+/// Colour only repeats what the text says, so nothing is lost without it.
+pub(crate) fn colour(verdict: Verdict) -> Option<AnsiColor> {
+    match verdict {
+        Verdict::Is(Class::Training) => Some(AnsiColor::Red),
+        Verdict::Is(Class::Inference) => Some(AnsiColor::Green),
+        Verdict::Is(Class::Mining) => Some(AnsiColor::Yellow),
+        Verdict::Is(Class::Idle) | Verdict::Unknown => Some(AnsiColor::BrightBlack),
+        Verdict::Ml => Some(AnsiColor::Magenta),
+        Verdict::Is(_) => Some(AnsiColor::Blue),
+        Verdict::Other => Some(AnsiColor::Cyan),
+        _ => None,
+    }
+}
+
+/// The terminal's columns and lines, or without one, `COLUMNS` and `LINES`.
+pub(crate) fn screen_size() -> (Option<u16>, Option<u16>) {
+    let variable = |name| std::env::var(name).ok()?.parse().ok().filter(|&size| size > 0);
+    match ratatui::crossterm::terminal::size() {
+        Ok((columns @ 1.., lines)) if std::io::stdout().is_terminal() => (Some(columns), Some(lines)),
+        _ => (variable("COLUMNS"), variable("LINES")),
+    }
+}
+
+/// `3`, or `3/1` for a MIG instance.
+pub(crate) fn number(gpu: &Gpu) -> String {
+    let index = gpu.index.map_or("-".to_owned(), |index| index.to_string());
+    gpu.mig_instance.map_or(index.clone(), |instance| format!("{index}/{instance}"))
+}
+
+/// A card's name without the words that every card has.
+pub(crate) fn card(gpu: &Gpu) -> String {
+    let words = gpu.name.as_deref().unwrap_or_default().split_whitespace();
+    plain(&Vec::from_iter(words.filter(|word| !["NVIDIA", "GeForce"].contains(word))).join(" "))
+}
+
+/// Rounded down, so that only certainty reads as 100%.
+pub(crate) fn percent(probability: Option<f64>) -> String {
+    probability.map_or("-".to_owned(), |p| format!("{}%", (100.0 * p + 1e-6).floor()))
+}
+
+/// Exactly `width` columns: padded, or cut at the end.
+pub(crate) fn fit(text: &str, width: usize) -> String {
+    let cut = match text.width() > width {
+        true => take(text.chars(), width.saturating_sub(1)).chain(['…']).take(width).collect(),
+        false => text.to_owned(),
+    };
+    format!("{cut}{}", " ".repeat(width.saturating_sub(cut.width())))
+}
+
+/// Like [`fit`], but cut at the start, since a path's end tells most.
+pub(crate) fn fit_end(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return fit(text, width);
+    }
+    let tail: Vec<char> = take(text.chars().rev(), width.saturating_sub(1)).collect();
+    fit(&String::from_iter(['…'].into_iter().chain(tail.into_iter().rev())), width)
+}
+
+fn take(text: impl Iterator<Item = char>, mut columns: usize) -> impl Iterator<Item = char> {
+    text.take_while(move |c| columns.checked_sub(c.width().unwrap_or(0)).map(|left| columns = left).is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wide_letters_keep_the_columns_straight() {
+        assert_eq!(fit("日本語のログ", 6), "日本… ");
+        assert_eq!(fit_end("logs/日本語.csv", 8), "…語.csv ");
+        assert_eq!(fit("gpu", 5), "gpu  ");
+    }
+}

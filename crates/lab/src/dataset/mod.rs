@@ -1,0 +1,186 @@
+//! Labelled runs, gathered from folders, and the model that they give.
+
+mod augment;
+mod labels;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use gpuwarden_detect::{Class, Example, Model, Observation};
+use gpuwarden_trace::read::{self, Source};
+use gpuwarden_trace::{Metadata, Sample, Track};
+use rayon::prelude::*;
+
+use self::labels::Table;
+use crate::error::Error;
+use crate::plan::Plan;
+
+/// Labelled runs. A recording carries its own label; other logs get theirs from a table.
+#[derive(Default)]
+pub struct Dataset {
+    pub(crate) runs: Vec<Labelled>,
+    warnings: Vec<String>,
+}
+
+/// One GPU of one log.
+pub(crate) struct Labelled {
+    /// The folder that it came from.
+    pub(crate) set: String,
+    pub(crate) class: Class,
+    pub(crate) family: String,
+    pub(crate) is_sealed: bool,
+    /// Whether its licence lets a model learn from it.
+    pub(crate) is_free: bool,
+    pub(crate) source: Source,
+    pub(crate) track: Track,
+    observations: Vec<Observation>,
+}
+
+/// A path that the user gave, and what lies beside its logs.
+struct Folder {
+    name: String,
+    table: Table,
+    sealed: BTreeSet<String>,
+}
+
+impl Dataset {
+    /// Reads every labelled log at or under `paths`.
+    pub fn open(paths: &[PathBuf]) -> Result<Self, Error> {
+        let mut dataset = Self::default();
+        for path in paths {
+            let folder = Folder::open(path)?;
+            let mut sources = read::discover(path)?;
+            sources.retain(|source| !Table::is_table(source.name().as_ref()));
+            let before = dataset.runs.len();
+            let parts: Result<Vec<Self>, Error> = sources.par_iter().map(|s| folder.load(s)).collect();
+            for part in parts? {
+                dataset.runs.extend(part.runs);
+                dataset.warnings.extend(part.warnings);
+            }
+            if dataset.runs.len() == before {
+                let classes = Vec::from_iter(Class::ALL.iter().map(|class| class.name()));
+                return Err(Error::Invalid(format!(
+                    "{}: no labelled recording. Give `record` or `convert` a --label from: {}.",
+                    path.display(),
+                    classes.join(", ")
+                )));
+            }
+        }
+        Ok(dataset)
+    }
+
+    /// The logs that were left out, and why.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// How many runs of each class [`Self::fit`] learns from.
+    pub fn fitted_runs(&self) -> BTreeMap<Class, usize> {
+        let mut counts = BTreeMap::new();
+        let used = self.runs.iter().filter(|run| run.is_fitted() && !run.observations.is_empty());
+        used.for_each(|run| *counts.entry(run.class).or_default() += 1);
+        counts
+    }
+
+    /// Fits a model, leaving out sealed families and logs whose licence does not allow it.
+    pub fn fit(&self, seed: u64) -> Result<Model, Error> {
+        self.fit_without(seed, |_| false)
+    }
+
+    pub(crate) fn fit_without(
+        &self,
+        seed: u64,
+        is_held_out: impl Fn(usize) -> bool,
+    ) -> Result<Model, Error> {
+        let runs = self.runs.iter().enumerate();
+        let runs = runs.filter(|(number, run)| run.is_fitted() && !is_held_out(*number));
+        let examples = runs.map(|(_, run)| Example {
+            class: run.class,
+            family: &run.family,
+            card: run.track.gpu.name.as_deref(),
+            observations: &run.observations,
+        });
+        Ok(Model::fit(&Vec::from_iter(examples), seed)?)
+    }
+}
+
+impl Labelled {
+    pub(crate) fn is_fitted(&self) -> bool {
+        self.is_free && !self.is_sealed
+    }
+
+    /// Reads its samples again. A dataset holds only features, so that it stays small.
+    pub(crate) fn samples(&self) -> Result<Vec<Sample>, Error> {
+        let (tracks, _) = read_tracks(&self.source)?;
+        Ok(tracks.into_iter().nth(self.track.number).map(|(_, samples)| samples).unwrap_or_default())
+    }
+}
+
+impl Folder {
+    fn open(path: &Path) -> Result<Self, Error> {
+        let sealed = match Plan::exists(path) {
+            true => Plan::open(path)?.sealed_families().clone(),
+            false => BTreeSet::new(),
+        };
+        let name = path.file_name().unwrap_or(path.as_os_str()).display().to_string();
+        Ok(Self { name, table: Table::open(path)?, sealed })
+    }
+
+    fn load(&self, source: &Source) -> Result<Dataset, Error> {
+        let listed = self.table.find(source.name().as_ref());
+        let (tracks, metadata) = match read_tracks(source) {
+            Err(error) if error.is_unrecognised() && !source.is_named() && listed.is_none() => {
+                return Ok(Dataset::default());
+            }
+            other => other?,
+        };
+        let (label, ending) = listed.map(|(label, ending)| (label.clone(), ending)).unwrap_or_default();
+        let class = match class_of(label.class.as_deref().or(metadata.label.as_deref())) {
+            Ok(class) => class,
+            Err(cause) => {
+                let warnings = vec![format!("{}: left out, since {cause}.", source.name())];
+                return Ok(Dataset { runs: Vec::new(), warnings });
+            }
+        };
+        let family = label.family.clone().or(metadata.family).unwrap_or(source.name().to_owned());
+        let run = |(track, samples): (Track, Vec<Sample>)| Labelled {
+            set: ending.map_or(self.name.clone(), |ending| format!("{}/*.{ending}", self.name)),
+            class,
+            is_sealed: self.sealed.contains(&family),
+            is_free: label.allows_fitting(),
+            family: family.clone(),
+            source: source.clone(),
+            observations: augment::observations(&track, &samples),
+            track,
+        };
+        let mut runs: Vec<Labelled> = tracks.into_iter().map(run).collect();
+        // A label is for the job, and not for the cards that sat idle beside it.
+        if runs.iter().any(|run| !run.observations.is_empty()) {
+            runs.retain(|run| !run.observations.is_empty());
+        }
+        Ok(Dataset { runs, warnings: Vec::new() })
+    }
+}
+
+fn class_of(label: Option<&str>) -> Result<Class, String> {
+    match label.ok_or("it has no label")? {
+        "disguised" => Ok(Class::Training),
+        name => Class::from_name(name).ok_or(format!("its label {name:?} is not a class")),
+    }
+}
+
+type Tracks = Vec<(Track, Vec<Sample>)>;
+
+fn read_tracks(source: &Source) -> Result<(Tracks, Metadata), read::Error> {
+    let mut tracks = Tracks::new();
+    let summary = source.read(&read::Options::default(), &mut |track, sample| {
+        match tracks.get_mut(track.number) {
+            Some((_, samples)) => samples.push(sample.clone()),
+            None => tracks.push((track.clone(), vec![sample.clone()])),
+        }
+        ControlFlow::Continue(())
+    })?;
+    tracks.iter_mut().for_each(|(_, samples)| samples.sort_by_key(|sample| sample.time_ns));
+    Ok((tracks, summary.metadata))
+}
