@@ -1,7 +1,21 @@
 //! The bounds that keep memory and time finite on any input. `docs/log-formats.md` lists them.
 
+pub(super) const MIB: usize = 1 << 20;
+
+pub(super) const LINE_BYTES: usize = MIB;
 pub(super) const COLUMNS: usize = 4096;
+pub(super) const NESTING: usize = 32;
 pub(super) const GPUS: usize = 65_536;
+/// Values in one JSON record. A record is held in memory while it is read.
+pub(super) const RECORD_VALUES: usize = 250_000;
+/// Points of series that wait in memory for their GPU's other series.
+pub(super) const WAITING_POINTS: usize = 6_000_000;
+/// Text that may pass without a reading, which ends endless and bomb-like input.
+pub(super) const BARREN_BYTES: usize = 32 * MIB;
+/// Parquet keeps its index at the end, so from a pipe it must be held in memory.
+pub(super) const PIPED_PARQUET_BYTES: usize = 128 * MIB;
+/// The start of a log, from which its format, header and conventions are worked out.
+pub(super) const HEAD_BYTES: usize = 256 * 1024;
 /// The longest host name, UUID or product name that is kept.
 pub(super) const LABEL_BYTES: usize = 256;
 pub(super) const WARNINGS: usize = 12;

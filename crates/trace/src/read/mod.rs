@@ -14,13 +14,23 @@
 //! # Ok::<(), read::Error>(())
 //! ```
 
+mod cell;
+mod columns;
+mod detect;
 mod discover;
 mod error;
+mod input;
+mod json;
 mod limits;
+mod lines;
 mod output;
 mod parquet;
+mod prometheus;
+mod rows;
 mod source;
+mod table;
 mod tracks;
+mod xml;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -1,8 +1,13 @@
 //! Where every reader sends its samples, and its account of what it dropped or assumed.
 
+use std::fmt;
 use std::ops::ControlFlow;
+use std::rc::Rc;
+use std::time::Duration;
 
+use super::cell::time::Times;
 use super::error::{Outcome, Stop, refuse};
+use super::input::Watch;
 use super::tracks::{Identity, Tracks};
 use super::{Options, Summary, limits};
 use crate::{Clock, FORMAT_VERSION, Metadata, Sample, Track};
@@ -19,6 +24,32 @@ pub(super) enum Damage {
 
 pub(super) const BAD_TIME: Damage = Damage::Row("without a readable time");
 pub(super) const OUT_OF_RANGE: Damage = Damage::Value("that no GPU could report");
+pub(super) const TORN: Damage = Damage::Row("cut short, as when a logger is stopped while it writes");
+
+/// Where something was found, for a message.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Line(u64),
+    Row(u64),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line(number) => write!(f, "line {number}"),
+            Self::Row(number) => write!(f, "row {number}"),
+        }
+    }
+}
+
+/// How far a track has come.
+#[derive(Clone, Default)]
+struct Pace {
+    last_ns: Option<i64>,
+    /// The time that its untimed samples count from, and how many there have been since.
+    stamp_ns: Option<i64>,
+    since_stamp: i64,
+}
 
 struct Tally {
     damage: Damage,
@@ -30,7 +61,13 @@ pub(super) struct Output<'a> {
     pub(super) options: &'a Options,
     pub(super) format: &'static str,
     sink: &'a mut dyn FnMut(&Track, &Sample) -> ControlFlow<()>,
+    pub(super) watch: Rc<Watch>,
+    /// The time on the last line that held only a time. Rows without their own take it.
+    pub(super) stamp_ns: Option<i64>,
     tracks: Tracks,
+    paces: Vec<Pace>,
+    assumed_spacing: bool,
+    stepped_back: bool,
     samples: u64,
     tallies: Vec<Tally>,
     warnings: Vec<String>,
@@ -47,7 +84,12 @@ impl<'a> Output<'a> {
             options,
             format: "",
             sink,
+            watch: Rc::default(),
+            stamp_ns: None,
             tracks: Tracks::default(),
+            paces: Vec::new(),
+            assumed_spacing: false,
+            stepped_back: false,
             samples: 0,
             tallies: Vec::new(),
             warnings: Vec::new(),
@@ -58,19 +100,73 @@ impl<'a> Output<'a> {
 
     /// The track of a GPU that is first seen at `time_ns`, or in a log without times.
     pub(super) fn track(&mut self, identity: Identity, time_ns: Option<i64>) -> Outcome<usize> {
-        let clock = match (time_ns, &self.metadata) {
+        let clock = match (time_ns.or(self.stamp_ns), &self.metadata) {
             (None, _) if self.options.interval.is_some() => Clock::Elapsed,
             (None, _) => Clock::Assumed,
             (Some(_), Some(metadata)) => metadata.clock,
             (Some(time_ns), None) if time_ns < START_OF_1971_NS => Clock::Elapsed,
             (Some(_), None) => Clock::Utc,
         };
-        self.tracks.number(identity, clock)
+        let number = self.tracks.number(identity, clock)?;
+        self.paces.resize(self.tracks.all().len(), Pace::default());
+        Ok(number)
+    }
+
+    /// The time for a track's next sample, in a log whose rows have none.
+    pub(super) fn next_time(&mut self, track: usize) -> i64 {
+        let stamp_ns = self.stamp_ns.filter(|_| self.tracks.all()[track].clock != Clock::Assumed);
+        let pace = &mut self.paces[track];
+        if pace.stamp_ns != stamp_ns {
+            (pace.stamp_ns, pace.since_stamp) = (stamp_ns, 0);
+        }
+        self.assumed_spacing |= pace.since_stamp > 0 && self.options.interval.is_none();
+        let interval = self.options.interval.unwrap_or(Duration::from_secs(1));
+        let offset_ns = i64::try_from(interval.as_nanos()).unwrap_or(i64::MAX).saturating_mul(pace.since_stamp);
+        pace.since_stamp += 1;
+        stamp_ns.unwrap_or(0).saturating_add(offset_ns)
+    }
+
+    /// Notes a row's time, and says whether its track's last row had the same.
+    #[inline]
+    pub(super) fn repeats(&mut self, track: usize, time_ns: i64, place: Place) -> bool {
+        // Readings at mixed rates, and a clock that is being steered, stay within this.
+        const SLACK_NS: i64 = 10_000_000_000;
+        let last_ns = self.paces[track].last_ns.replace(time_ns);
+        if last_ns.is_some_and(|last_ns| time_ns < last_ns.saturating_sub(SLACK_NS)) && !self.stepped_back {
+            self.stepped_back = true;
+            self.warn(format!("time runs backwards at {place}. Sort the rows by time, or split the log where it was joined."));
+        }
+        last_ns == Some(time_ns)
+    }
+
+    pub(super) fn check_dates(&mut self, times: &Times) {
+        if times.is_undated() {
+            self.warn(
+                "its dates could have the day or the month first, so times count from its first \
+                 midnight. Say which with --date-order dmy or mdy."
+                    .to_owned(),
+            );
+        }
+    }
+
+    /// Says that the input has just given something of use.
+    #[inline]
+    pub(super) fn note_progress(&self) {
+        self.watch.barren_bytes.set(0);
+    }
+
+    pub(super) fn has_dropped_rows(&self) -> bool {
+        self.tallies.iter().any(|tally| matches!(tally.damage, Damage::Row(_)))
+    }
+
+    pub(super) fn has_tracks(&self) -> bool {
+        !self.paces.is_empty()
     }
 
     #[inline]
     pub(super) fn emit(&mut self, track: usize, sample: &Sample) -> Outcome {
         self.samples += 1;
+        self.note_progress();
         match (self.sink)(&self.tracks.all()[track], sample) {
             ControlFlow::Continue(()) => Ok(()),
             ControlFlow::Break(()) => Err(Stop::Asked),
@@ -122,6 +218,7 @@ impl<'a> Output<'a> {
 
     pub(super) fn finish(self, name: &str) -> Outcome<Summary> {
         let mut warnings: Vec<_> = self.tallies.iter().map(Tally::warning).collect();
+        warnings.extend(self.watch.damage.take());
         warnings.extend(self.warnings);
         let Some(first) = self.tracks.all().first().filter(|_| self.samples > 0) else {
             match warnings.first() {
@@ -129,7 +226,7 @@ impl<'a> Output<'a> {
                 None => refuse!("no samples. Check that the logger ran for at least one interval."),
             }
         };
-        if first.clock == Clock::Assumed && self.samples > self.tracks.all().len() as u64 {
+        if self.assumed_spacing {
             warnings.push(
                 "no timestamps, so samples are taken to be 1 s apart. Give the true spacing with \
                  --interval."

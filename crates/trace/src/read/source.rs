@@ -1,15 +1,17 @@
 //! One log, wherever its bytes lie.
 
 use std::fs::{self, File};
+use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
 use super::error::{Outcome, Stop};
+use super::input::{self, Input, PARQUET_MAGIC};
 use super::output::Output;
-use super::{Error, Options, Summary, parquet};
-use crate::{Sample, Track};
+use super::{Error, Options, Summary, detect, parquet};
+use crate::{Sample, Track, layout};
 
 /// A log that can be read: a file, a pipe, a recording's segments or embedded bytes.
 #[derive(Clone, Debug)]
@@ -76,11 +78,47 @@ impl Source {
 
     fn stream(&self, output: &mut Output) -> Outcome {
         match &self.origin {
-            Origin::Stdin => Err(Stop::Unrecognised("not a Parquet file.".to_owned())),
-            Origin::File(path) => parquet::read(File::open(path)?, output),
+            Origin::Stdin => read_stream(io::stdin().lock(), output),
+            Origin::File(path) if !self.named && is_document(path) => {
+                Err(Stop::Unrecognised("a document or a program, not a log.".to_owned()))
+            }
+            Origin::File(path) => read_file(path, output),
             Origin::Segments(paths) => read_segments(paths, output),
-            Origin::Memory(bytes) => parquet::read(Bytes::from_static(bytes), output),
+            Origin::Memory(bytes) if bytes.starts_with(PARQUET_MAGIC) => {
+                parquet::read(Bytes::from_static(bytes), output)
+            }
+            Origin::Memory(bytes) => read_stream(*bytes, output),
         }
+    }
+}
+
+/// These often quote a log as an example, which must not pass for one more GPU.
+fn is_document(path: &Path) -> bool {
+    const ENDINGS: [&str; 9] = ["md", "rst", "html", "py", "ipynb", "sh", "rs", "yaml", "yml"];
+    path.extension().is_some_and(|ending| ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)))
+}
+
+fn read_file(path: &Path, output: &mut Output) -> Outcome {
+    let mut file = File::open(path)?;
+    let mut magic = Vec::new();
+    file.by_ref().take(PARQUET_MAGIC.len() as u64).read_to_end(&mut magic)?;
+    if magic == PARQUET_MAGIC && file.metadata()?.is_file() {
+        return parquet::read(file, output);
+    }
+    let sidecar = layout::sidecar(path);
+    if sidecar.is_file() {
+        match fs::read(&sidecar) {
+            Ok(json) => output.add_metadata(&json)?,
+            Err(error) => output.warn(format!("ignored {}: {}", sidecar.display(), Stop::from(error))),
+        }
+    }
+    read_stream(magic.chain(file), output)
+}
+
+fn read_stream(stored: impl Read, output: &mut Output) -> Outcome {
+    match input::open(stored, output.options, &output.watch)? {
+        Input::Text(head, stream) => detect::read_text(&head, stream, output),
+        Input::Parquet(bytes) => parquet::read_counted(Bytes::from(bytes), 0, output),
     }
 }
 

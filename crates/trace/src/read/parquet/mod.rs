@@ -1,15 +1,19 @@
 //! Parquet, as we, pandas, DuckDB and Spark write it.
 
 mod arrays;
+mod foreign;
 mod native;
 
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
+use arrow_schema::{DataType, Schema};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::file::reader::ChunkReader;
 
+use super::columns::{Column, Role};
 use super::error::{Outcome, Stop, refuse};
 use super::limits;
 use super::output::Output;
@@ -18,9 +22,19 @@ use crate::layout;
 /// Small enough for a batch's samples to stay in the processor's cache.
 const BATCH_ROWS: usize = 1024;
 
+enum Reader {
+    Native(native::Reader),
+    Foreign(foreign::Reader),
+}
+
 pub(super) fn read(file: impl ChunkReader + 'static, output: &mut Output) -> Outcome {
-    output.format = "parquet";
     let size = file.len();
+    read_counted(file, size, output)
+}
+
+/// Reads a file of which `size` stored bytes have yet to be added to the progress.
+pub(super) fn read_counted(file: impl ChunkReader + 'static, size: u64, output: &mut Output) -> Outcome {
+    output.format = "parquet";
     // Without the writer's Arrow schema, dictionaries and every kind of string come as plain text.
     let plain = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let builder = guarded(|| ParquetRecordBatchReaderBuilder::try_new_with_options(file, plain))?;
@@ -29,27 +43,63 @@ pub(super) fn read(file: impl ChunkReader + 'static, output: &mut Output) -> Out
     }
     let footer = builder.metadata().file_metadata();
     let rows = footer.num_rows().max(1) as f64;
-    let ours = footer.key_value_metadata().into_iter().flatten();
-    for pair in ours.filter(|pair| pair.key == layout::METADATA_KEY) {
+    let mut pairs = footer.key_value_metadata().into_iter().flatten();
+    let metadata = pairs.find(|pair| pair.key == layout::METADATA_KEY);
+    let has_metadata = metadata.is_some();
+    if let Some(pair) = metadata {
         output.add_metadata(pair.value.as_deref().unwrap_or_default().as_bytes())?;
     }
 
-    let Some(mut native) = native::Reader::new(builder.schema()) else {
-        return Err(Stop::Unrecognised("a Parquet file without GPU readings.".to_owned()));
+    let schema = Arc::clone(builder.schema());
+    let (used, columns) = choose_columns(&schema, output);
+    let used_schema = guarded(|| schema.project(&used))?;
+    let mut reader = match native::Reader::new(&used_schema, has_metadata) {
+        Some(native) => Reader::Native(native),
+        None if columns.iter().any(|column| column.is_telling() || column.role == Role::Metric) => {
+            Reader::Foreign(foreign::Reader::new(columns))
+        }
+        None => {
+            let message = "a Parquet file without GPU readings. If it has some, name its columns with --columns.";
+            return Err(Stop::Unrecognised(message.to_owned()));
+        }
     };
-    let wanted = ProjectionMask::all();
+    let wanted = ProjectionMask::roots(builder.parquet_schema(), used);
     let mut batches =
         guarded(|| builder.with_projection(wanted).with_batch_size(BATCH_ROWS).build())?;
     let (mut rows_done, mut bytes_done) = (0, 0);
     while let Some(batch) = guarded(|| batches.next().transpose())? {
-        native.batch(&batch, rows_done, output)?;
+        match &mut reader {
+            Reader::Native(reader) => reader.batch(&batch, rows_done, output)?,
+            Reader::Foreign(reader) => reader.batch(&batch, rows_done, output)?,
+        }
         rows_done += batch.num_rows() as u64;
         let bytes = ((rows_done as f64 / rows * size as f64) as u64).min(size);
         output.options.advance(bytes - bytes_done);
         bytes_done = bytes;
     }
     output.options.advance(size - bytes_done);
-    Ok(())
+    match &mut reader {
+        Reader::Native(_) => Ok(()),
+        Reader::Foreign(reader) => reader.finish(output),
+    }
+}
+
+/// The columns that are worth decoding, and their places in the file.
+fn choose_columns(schema: &Schema, output: &Output) -> (Vec<usize>, Vec<Column>) {
+    let own: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
+    let (mut columns, _) = Column::parse_all(&own);
+    if let Some(given) = &output.options.columns
+        && given.len() == own.len()
+        && !columns.iter().any(Column::is_telling)
+    {
+        (columns, _) = Column::parse_all(given);
+    }
+    for (column, field) in columns.iter_mut().zip(schema.fields()) {
+        if column.role == Role::Ignored && matches!(field.data_type(), DataType::Timestamp(..)) {
+            (column.role, column.rank) = (Role::Time, u8::MAX);
+        }
+    }
+    columns.into_iter().enumerate().filter(|(_, column)| column.role != Role::Ignored).unzip()
 }
 
 /// Runs a step of the decoder, which panics on some kinds of corruption.

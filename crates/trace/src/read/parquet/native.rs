@@ -1,12 +1,13 @@
 //! The quick path for Parquet in our own column names: a column at a time, with no text to parse.
 
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Schema};
+use arrow_schema::{DataType, FieldRef, Schema};
 
 use super::arrays;
+use crate::read::cell::{exact_label, time};
 use crate::read::error::Outcome;
 use crate::read::output::{BAD_TIME, OUT_OF_RANGE, Output};
-use crate::read::tracks::{Identity, Spellings, label};
+use crate::read::tracks::{Identity, Spellings};
 use crate::{Gpu, Sample, Signal, layout};
 
 const NO_TIME: i64 = i64::MIN;
@@ -24,14 +25,23 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    /// A reader, if the schema is ours.
-    pub(super) fn new(schema: &Schema) -> Option<Self> {
+    /// A reader, if every column has our name and a fitting type. A segment of a recording can
+    /// lack signals, when its GPU was lost throughout.
+    pub(super) fn new(schema: &Schema, is_recording: bool) -> Option<Self> {
+        let fits = |field: &FieldRef| match (field.name().as_str(), field.data_type()) {
+            (_, DataType::Null) => true,
+            (layout::TIMESTAMP, kind) => kind.is_numeric() || matches!(kind, DataType::Timestamp(..)),
+            (layout::HOST | layout::GPU_UUID | layout::GPU_NAME, kind) => *kind == DataType::Utf8,
+            (layout::GPU_INDEX | layout::MIG_INSTANCE, kind) => kind.is_numeric(),
+            (name, kind) => kind.is_numeric() && Signal::from_name(name).is_some(),
+        };
         let find = |name| schema.index_of(name).ok();
-        let kind = |column: usize| schema.field(column).data_type();
-        let time =
-            find(layout::TIMESTAMP).filter(|&at| matches!(kind(at), DataType::Timestamp(..)))?;
+        let time = find(layout::TIMESTAMP)?;
         let signals: Vec<_> =
             Signal::ALL.iter().filter_map(|&signal| Some((find(signal.name())?, signal))).collect();
+        if !schema.fields().iter().all(fits) || (signals.is_empty() && !is_recording) {
+            return None;
+        }
         Some(Self {
             time,
             signals,
@@ -60,7 +70,7 @@ impl Reader {
             texts.iter().for_each(|text| self.spellings.push(text));
             ids.iter().for_each(|id| self.spellings.push(&id.unwrap_or(u32::MAX).to_le_bytes()));
             let track = self.spellings.track(|| {
-                let ([host, uuid, name], [index, mig_instance]) = (texts.map(label), ids);
+                let ([host, uuid, name], [index, mig_instance]) = (texts.map(exact_label), ids);
                 let gpu = Gpu { host, index, uuid, name, mig_instance };
                 output.track(Identity { gpu, slot: None }, Some(sample.time_ns))
             })?;
@@ -77,6 +87,9 @@ impl Reader {
         row_ids.resize(batch.num_rows(), [None; 2]);
 
         arrays::times(batch.column(self.time), |row, time_ns| samples[row].time_ns = time_ns);
+        arrays::numbers(batch.column(self.time), |row, value| {
+            samples[row].time_ns = time::from_number(value).unwrap_or(NO_TIME);
+        });
         for (which, column) in self.ids.iter().enumerate() {
             let Some(column) = *column else { continue };
             arrays::numbers(batch.column(column), |row, id| {

@@ -1,0 +1,61 @@
+//! The text of one cell: numbers, units, times and labels, as tools and people spell them.
+
+mod calendar;
+pub(super) mod number;
+pub(super) mod time;
+pub(super) mod unit;
+
+use super::limits;
+
+const NO_BREAK_SPACE: char = '\u{a0}';
+
+/// Removes spaces and control bytes from both ends. A crash can leave NULs in a log.
+#[inline]
+pub(super) fn trim(mut text: &[u8]) -> &[u8] {
+    while let [..=b' ', rest @ ..] = text {
+        text = rest;
+    }
+    while let [rest @ .., ..=b' '] = text {
+        text = rest;
+    }
+    text
+}
+
+/// Whether a trimmed cell says that there is no value.
+pub(super) fn is_missing(cell: &[u8]) -> bool {
+    const MARKS: &[&str] = &[
+        "n/a", "na", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "<na>", "#n/a", "\\n",
+        "undefined", "unknown", "not supported", "unsupported", "unknown error", "err!", "–", "—",
+        "requested functionality has been deprecated", "insufficient permissions",
+    ];
+    matches!(cell, [b'[', .., b']'])
+        || cell.iter().all(|&byte| byte == b'-')
+        || MARKS.iter().any(|mark| cell.eq_ignore_ascii_case(mark.as_bytes()))
+}
+
+/// A host name, UUID or product name, without the quoting and colouring that it has picked up.
+pub(super) fn label(cell: &[u8]) -> Option<String> {
+    if is_missing(cell) {
+        return None;
+    }
+    // Our CSV writer adds the apostrophe, so that spreadsheets do not run the cell as a formula.
+    let cell = match cell {
+        [b'\'', b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r' | b'\'', ..] => &cell[1..],
+        _ => cell,
+    };
+    let text = exact_label(cell)?.replace("\"\"", "\"").replace(NO_BREAK_SPACE, " ");
+    let mut pieces = text.split("\x1b[");
+    let first = pieces.next().unwrap_or_default();
+    let after_colour = pieces.map(|piece| piece.split_once('m').map_or(piece, |(_, rest)| rest));
+    Some(std::iter::once(first).chain(after_colour).collect())
+}
+
+/// A label from a format that does no quoting.
+pub(super) fn exact_label(text: &[u8]) -> Option<String> {
+    let text = String::from_utf8_lossy(&text[..text.len().min(limits::LABEL_BYTES)]);
+    (!text.is_empty()).then(|| text.into_owned())
+}
+
+pub(super) fn contains(text: &[u8], wanted: &str) -> bool {
+    memchr::memmem::find(text, wanted.as_bytes()).is_some()
+}

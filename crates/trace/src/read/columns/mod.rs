@@ -1,0 +1,176 @@
+//! What a column holds, going by its name. JSON keys, metric names and labels are names too.
+
+mod vendor;
+mod words;
+
+pub(super) use vendor::Dialect;
+
+use super::cell::unit::{Dimension, Unit, squash};
+use crate::Signal;
+
+/// A longer name is prose.
+const LONGEST_NAME: usize = 160;
+
+/// What a numeric column measures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Quantity {
+    Signal(Signal),
+    /// These are not signals, but give one that is absent.
+    MemFree,
+    MemReserved,
+    MemShare,
+    PowerShare,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Role {
+    Time,
+    Date,
+    Index,
+    Uuid,
+    Name,
+    Host,
+    Mig,
+    Slot,
+    Pod,
+    /// In a table with a row for each reading, the reading's name and its value.
+    Metric,
+    Value,
+    Reading(Quantity),
+    /// Named after a GPU, with no word on what it measures.
+    Unlabelled,
+    Ignored,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Column {
+    pub(super) name: String,
+    pub(super) role: Role,
+    pub(super) unit: Option<Unit>,
+    /// Among columns of one role, the lowest rank that has a value wins.
+    pub(super) rank: u8,
+    /// Whether the name says that it is about a GPU, and not perhaps about its host.
+    pub(super) names_gpu: bool,
+    /// In a table with columns for each GPU: the W&B run, if named, and the index.
+    pub(super) gpu: Option<(Option<String>, u32)>,
+}
+
+impl Column {
+    pub(super) fn parse(name: &str, dialect: Dialect) -> Self {
+        let mut column = Self {
+            name: name.to_owned(),
+            role: Role::Ignored,
+            unit: None,
+            rank: 0,
+            names_gpu: false,
+            gpu: None,
+        };
+        if name.len() > LONGEST_NAME {
+            return column;
+        }
+        let (run, name) = match name.rsplit_once(" - ") {
+            Some((run, key)) if key.starts_with("system") => (Some(run.to_owned()), key),
+            _ => (None, name),
+        };
+        let (index, rest) = take_index(name);
+        column.interpret(&squash(&rest), Dialect::of_key(name).unwrap_or(dialect));
+        column.gpu = index.map(|index| (run, index));
+        if index.is_some() && squash(&rest) == "gpu" {
+            column.role = Role::Unlabelled;
+        }
+        column
+    }
+
+    pub(super) fn parse_all(names: &[String]) -> (Vec<Self>, Dialect) {
+        let dialect = Dialect::of_header(names);
+        (names.iter().map(|name| Self::parse(name, dialect)).collect(), dialect)
+    }
+
+    fn interpret(&mut self, key: &str, dialect: Dialect) {
+        let translated = vendor::translate(key, dialect);
+        let (key, rank) = translated.as_ref().map_or((key, 0), |(ours, rank)| (ours, *rank));
+        if let Some(signal) = words::own_signal(key) {
+            let quantity = Quantity::Signal(signal);
+            self.role = Role::Reading(quantity);
+            self.unit = Some(Unit::ours(quantity.dimension()));
+            self.names_gpu = true;
+        } else if let Some(meaning) = words::describe(key) {
+            (self.role, self.unit, self.rank) = (meaning.role, meaning.unit, meaning.rank);
+            self.names_gpu = meaning.names_gpu || translated.is_some();
+        }
+        self.rank += rank;
+    }
+
+    pub(super) fn quantity(&self) -> Option<Quantity> {
+        match self.role {
+            Role::Reading(quantity) => Some(quantity),
+            _ => None,
+        }
+    }
+
+    /// Whether it is evidence of GPU telemetry. A bare `temperature` or `memory` is not.
+    pub(super) fn is_telling(&self) -> bool {
+        use Signal::{GpuUtilization, PowerDraw, PowerInstant};
+        match self.role {
+            Role::Reading(Quantity::Signal(GpuUtilization | PowerDraw | PowerInstant)) => true,
+            Role::Reading(_) => self.names_gpu,
+            role => role == Role::Unlabelled,
+        }
+    }
+}
+
+impl Quantity {
+    pub(super) fn dimension(self) -> Dimension {
+        match self {
+            Self::MemFree | Self::MemReserved => Dimension::Data,
+            Self::MemShare | Self::PowerShare => Dimension::Share,
+            Self::Signal(signal) => match signal.name().rsplit('_').next() {
+                Some("pct") => Dimension::Share,
+                Some("mb" | "mbps") => Dimension::Data,
+                Some("w") => Dimension::Power,
+                Some("j") => Dimension::Energy,
+                Some("c") => Dimension::Temperature,
+                Some("mhz") => Dimension::Frequency,
+                _ => Dimension::Count,
+            },
+        }
+    }
+
+    /// What the column measures if it is in `unit`: memory "usage" can be a size or a share.
+    pub(super) fn measured_in(self, unit: Unit) -> Option<Self> {
+        match (self, unit.dimension) {
+            (_, dimension) if dimension == self.dimension() => Some(self),
+            (Self::Signal(Signal::MemUsed), Dimension::Share) => Some(Self::MemShare),
+            (Self::Signal(Signal::PowerDraw), Dimension::Share) => Some(Self::PowerShare),
+            (Self::Signal(Signal::MemUtilization), Dimension::Data) => Some(Self::Signal(Signal::MemUsed)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_memory(self) -> bool {
+        use Signal::{MemTotal, MemUsed, MemUtilization};
+        matches!(
+            self,
+            Self::MemFree | Self::MemReserved | Self::MemShare | Self::Signal(MemTotal | MemUsed | MemUtilization)
+        )
+    }
+}
+
+/// Takes the index out of a name such as `gpu0_power`, `system.gpu.0.temp` or `gpu_util_3`.
+fn take_index(name: &str) -> (Option<u32>, String) {
+    let name = name.to_ascii_lowercase();
+    let is_separator = |c: char| " _.-/:#[".contains(c);
+    for marker in ["gpu", "card", "cuda"] {
+        for (at, _) in name.match_indices(marker) {
+            let after = name[at + marker.len()..].trim_start_matches(is_separator);
+            let rest = after.trim_start_matches(|c: char| c.is_ascii_digit());
+            if let Ok(index) = after[..after.len() - rest.len()].parse() {
+                return (Some(index), format!("{}gpu{rest}", &name[..at]));
+            }
+        }
+    }
+    match name.rsplit_once('_').map(|(stem, index)| (stem, index.parse())) {
+        Some((stem, Ok(index))) => (Some(index), stem.to_owned()),
+        _ => (None, name),
+    }
+}

@@ -1,0 +1,226 @@
+//! The names that tools use, where their words do not tell the meaning or the unit.
+
+use crate::read::cell::unit::squash;
+
+/// The tool that wrote a log. `mem` is utilisation to `nvidia-smi dmon`, and heat to `amd-smi`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(in crate::read) enum Dialect {
+    #[default]
+    Plain,
+    NvidiaSmi,
+    Dmon,
+    Dcgmi,
+    Amd,
+    Wandb,
+}
+
+/// Each line is a name that we understand, then a tool's squashed names for it, best first.
+type Table = &'static [(&'static str, &'static str)];
+
+const ANY_TOOL: Table = &[
+    // The short names of `dcgmi dmon`, which scripts carry into their own tables.
+    ("gpu_utilization_pct", "gputl"),
+    ("mem_utilization_pct", "mcutl"),
+    ("mem_used_mb", "fbusd"),
+    ("mem_total_mb", "fbttl"),
+    ("fb_free_mib", "fbfre"),
+    ("fb_reserved_mib", "fbrsv"),
+    ("power_instant_w", "powinst powin"),
+    ("power_limit_w", "eplmt pmlmt"),
+    ("energy_mj", "totec"),
+    ("temperature_c", "tmptr"),
+    ("sm_clock_mhz", "smclk"),
+    ("mem_clock_mhz", "mmclk"),
+    ("encoder_util_pct", "ecutl"),
+    ("decoder_util_pct", "dcutl"),
+    ("fan_speed_pct", "fansp"),
+    ("sm_active_ratio", "smact"),
+    ("sm_occupancy_ratio", "smocc"),
+    ("tensor_active_ratio", "tenso"),
+    ("dram_active_ratio", "drama"),
+    ("fp64_active_ratio", "fp64a"),
+    ("fp32_active_ratio", "fp32a"),
+    ("fp16_active_ratio", "fp16a"),
+    ("int_active_ratio", "intac"),
+    ("pcie_tx_bytes", "pcitx"),
+    ("pcie_rx_bytes", "pcirx"),
+    ("pcie_tx_kb", "txtpt"),
+    ("pcie_rx_kb", "rxtpt"),
+    ("nvlink_tx_bytes", "nvltx"),
+    ("nvlink_rx_bytes", "nvlrx"),
+    ("throttle_reasons", "dvcctr"),
+    ("ecc_errors", "edvtl eccerrorsuncorrectedvolatiletotal nvidiasmieccerrorsuncorrectedvolatiletotal"),
+];
+
+/// DCGM's fields, after `DCGM_FI_`.
+const DCGM_FIELDS: Table = &[
+    ("gpu_utilization_pct", "devgpuutil"),
+    ("mem_utilization_pct", "devmemcopyutil"),
+    ("mem_used_mb", "devfbused"),
+    ("mem_total_mb", "devfbtotal"),
+    ("fb_free_mib", "devfbfree"),
+    ("fb_reserved_mib", "devfbreserved"),
+    ("power_draw_w", "devpowerusage devboardpowerwatts"),
+    ("power_instant_w", "devpowerusageinstant"),
+    ("power_limit_w", "devenforcedpowerlimit devpowermgmtlimit"),
+    ("energy_mj", "devtotalenergyconsumption devtotalenergyconsumptiontotal"),
+    ("temperature_c", "devgputemp devgputempcelsius"),
+    ("sm_clock_mhz", "devsmclock"),
+    ("mem_clock_mhz", "devmemclock"),
+    ("encoder_util_pct", "devencutil"),
+    ("decoder_util_pct", "devdecutil"),
+    ("fan_speed_pct", "devfanspeed"),
+    ("pcie_tx_kb", "devpcietxthroughput"),
+    ("pcie_rx_kb", "devpcierxthroughput"),
+    ("throttle_reasons", "devclockseventreasons devclockthrottlereasons"),
+    ("ecc_errors", "deveccdbevoltotal"),
+    ("sm_active_ratio", "profsmactive"),
+    ("sm_occupancy_ratio", "profsmoccupancy"),
+    ("tensor_active_ratio", "profpipetensoractive"),
+    ("dram_active_ratio", "profdramactive"),
+    ("fp64_active_ratio", "profpipefp64active"),
+    ("fp32_active_ratio", "profpipefp32active"),
+    ("fp16_active_ratio", "profpipefp16active"),
+    ("int_active_ratio", "profpipeintactive"),
+    ("pcie_tx_bytes", "profpcietxbytes"),
+    ("pcie_rx_bytes", "profpcierxbytes"),
+    ("nvlink_tx_bytes", "profnvlinktxbytes"),
+    ("nvlink_rx_bytes", "profnvlinkrxbytes"),
+];
+
+/// The graphics engine's busy share stands in for utilisation, which MIG does not report.
+const ENGINE_ACTIVE: [&str; 3] = ["gract", "dcgmfiprofgrengineactive", "grengineactive"];
+
+const NVIDIA_SMI: Table = &[
+    ("mem_used_mb", "memoryused memoryusedmib"),
+    ("mem_total_mb", "memorytotal memorytotalmib"),
+    ("fb_free_mib", "memoryfree memoryfreemib"),
+    ("fb_reserved_mib", "memoryreserved memoryreservedmib"),
+    ("mem_utilization_pct", "utilizationmemory utilizationmemorypct"),
+    ("gpu_index", "index"),
+];
+
+const DMON: Table = &[
+    ("gpu_index", "gpu"),
+    ("power_draw_w", "pwr"),
+    ("temperature_c", "gtemp temp"),
+    ("gpu_utilization_pct", "sm smpct"),
+    ("mem_utilization_pct", "mem mempct"),
+    ("encoder_util_pct", "enc"),
+    ("decoder_util_pct", "dec"),
+    ("mem_clock_mhz", "mclk"),
+    ("sm_clock_mhz", "pclk"),
+    ("mem_used_mb", "fb"),
+    ("pcie_rx_mbps", "rxpci pcirx"),
+    ("pcie_tx_mbps", "txpci pcitx"),
+    ("nvlink_rx_mbps", "nvlrx"),
+    ("nvlink_tx_mbps", "nvltx"),
+    ("ecc_errors", "dbecc"),
+    ("sm_active_pct", "smutil"),
+    ("sm_occupancy_pct", "smocc"),
+    ("int_active_pct", "intutil"),
+    ("tensor_active_pct", "mmaact"),
+    ("dram_active_pct", "dram"),
+    ("fp64_active_pct", "fp64"),
+    ("fp32_active_pct", "fp32"),
+    ("fp16_active_pct", "fp16"),
+];
+
+const DCGMI: Table = &[("power_draw_w", "power")];
+
+/// `amd-smi` and `rocm-smi`: CSV and table headings, and JSON paths.
+const AMD: Table = &[
+    ("gpu_utilization_pct", "gfxactivity usagegfxactivity gfxusage usagegfxusage gfxutil gfx gfxpct"),
+    ("mem_utilization_pct", "umcactivity usageumcactivity memusage usagememusage mempct gpugpumemoryreadwriteactivitypct gpumemoryreadwriteactivitypct gpugpumemoryusepct gpumemoryusepct"),
+    ("mem_used_mb", "usedvram memusageusedvram"),
+    ("mem_total_mb", "totalvram memusagetotalvram"),
+    ("power_limit_w", "powercap pwrcap maxpower"),
+    ("energy_j", "totalenergyconsumption energytotalenergyconsumption"),
+    ("temperature_c", "edge temperatureedge hotspot temperaturehotspot"),
+    ("sm_clock_mhz", "gfx0clk clockgfx0clk gfxcurclk clockgfxcurclk clockgfxclk"),
+    ("mem_clock_mhz", "mem0clk clockmem0clk memcurclk clockmemcurclk clockmemclk"),
+    ("gpu_name", "asicmarketname"),
+    ("gpu_index", "gpu"),
+    // A temperature, a fan's duty, a NUMA node and a PCI product code.
+    ("ignored", "mem usage node deviceid gpudeviceid gpuid gpugpuid"),
+];
+
+const WANDB: Table = &[
+    ("gpu_utilization_pct", "gpugpu"),
+    ("mem_utilization_pct", "gpumemory"),
+    ("gpu_memory_used_pct", "gpumemoryallocated"),
+    ("gpu_memory_total_bytes", "gpumemorytotal"),
+    ("ecc_errors", "gpuuncorrectedmemoryerrors"),
+];
+
+/// Our name for a tool's `key`, and its rank among the tool's names for the same thing.
+pub(super) fn translate(key: &str, dialect: Dialect) -> Option<(String, u8)> {
+    let find = |table: Table, key: &str| {
+        table.iter().find_map(|(ours, theirs)| {
+            let rank = theirs.split(' ').position(|name| name == key)?;
+            Some((squash(ours), rank as u8))
+        })
+    };
+    if ENGINE_ACTIVE.contains(&key) {
+        return Some((squash("gpu_util_ratio"), 64));
+    }
+    if let Some(field) = key.strip_prefix("dcgmfi") {
+        return find(DCGM_FIELDS, field);
+    }
+    match dialect {
+        Dialect::Plain => None,
+        Dialect::NvidiaSmi => find(NVIDIA_SMI, key),
+        Dialect::Dmon => find(DMON, key),
+        Dialect::Dcgmi => find(DCGMI, key),
+        Dialect::Amd => find(AMD, key),
+        Dialect::Wandb => find(WANDB, key.trim_start_matches("system")),
+    }
+    .or_else(|| find(ANY_TOOL, key))
+}
+
+impl Dialect {
+    /// The tool that one name gives away.
+    pub(super) fn of_key(name: &str) -> Option<Self> {
+        let name = name.to_ascii_lowercase();
+        let key = name.trim_start_matches("system").trim_start_matches(['.', '/', '_']);
+        let numbered = key.strip_prefix("gpu.").is_some_and(|rest| rest.starts_with(char::is_numeric));
+        numbered.then_some(Self::Wandb)
+    }
+
+    pub(in crate::read) fn of_header(names: &[String]) -> Self {
+        let keys: Vec<_> = names.iter().map(|name| squash(name)).collect();
+        let has = |list: &str| keys.iter().any(|key| list.split(' ').any(|name| name == key));
+        let has_part = |list: &str| keys.iter().any(|key| list.split(' ').any(|part| key.contains(part)));
+        let is_query_field = |name: &String| {
+            let name = name.trim().to_ascii_lowercase();
+            ["utilization.", "memory.", "power.", "temperature.gpu", "clocks."].iter().any(|stem| name.starts_with(stem))
+        };
+        if has("entity gputl gract smact tenso drama") {
+            Self::Dcgmi
+        } else if has("gtemp pclk bar1 rxpci mmaact") || (has("sm") && has("mem")) {
+            Self::Dmon
+        } else if has("gfx gfxpct gfxutil gfxclock gfxclk pwrcap")
+            || has_part("gfxactivity gfxusage socketpower usedvram packagepower sensoredge vramtotalmemory gpuusepct")
+        {
+            Self::Amd
+        } else if names.iter().any(|name| name.contains("system/gpu") || Self::of_key(name).is_some()) {
+            Self::Wandb
+        } else if names.iter().any(is_query_field) {
+            Self::NvidiaSmi
+        } else {
+            Self::Plain
+        }
+    }
+
+    /// The format's name, or `plain` where no tool is recognised.
+    pub(in crate::read) fn format(self, plain: &'static str) -> &'static str {
+        match self {
+            Self::NvidiaSmi if plain == "csv" => "nvidia-smi-csv",
+            Self::Plain | Self::NvidiaSmi => plain,
+            Self::Dmon => "nvidia-smi-dmon",
+            Self::Dcgmi => "dcgmi-dmon",
+            Self::Amd => "amd-smi",
+            Self::Wandb => "wandb",
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! Reads a home-made column name as a bag of known words and a unit, so that `GPU Util (%)`,
+//! `utilization.gpu` and `gpuUtilPercent` need no entries of their own. One unknown word, such as
+//! `cpu` or `max`, rules a name out.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::LazyLock;
+
+use super::{Quantity, Role};
+use crate::Signal;
+use crate::read::cell::unit::{Dimension, Unit, squash};
+
+/// Whole names, best first.
+const LABELS: &[(Role, &str)] = &[
+    (Role::Index, "index idx id gpu entity entityid number num no deviceindex deviceid card minornumber device"),
+    (Role::Uuid, "uuid deviceuuid uniqueid"),
+    (Role::Name, "productname modelname cardseries devicename marketname name model type cardmodel"),
+    (Role::Host, "hostname host nodename node machine server kubernetesnode instance"),
+    (Role::Mig, "miginstance iid instanceid migid"),
+    (Role::Slot, "pcibusid busid pcibus bdf serial serialnumber"),
+    (Role::Pod, "pod podname exportedpod"),
+    (Role::Metric, "metric metricname field fieldname"),
+    (Role::Value, "value metricvalue"),
+    (Role::Date, "date day datum"),
+];
+
+/// Names for the time, best first. A unit can follow.
+const TIMES: &str = "timestamp timestamputc timestampepoch timestampunix timestampiso unixtimestamp \
+    utctimestamp isotimestamp datetime datetimeutc timeutc utctime utc unixtime timeunix unix \
+    epochtime timeepoch unixepoch timeiso isotime ts tsutc tsunix tsepoch tsiso unixts tunix tepoch \
+    querytime sampletime walltime wallclock twall localtime currenttime time zeit uhrzeit \
+    zeitstempel epoch elapsed elapsedtime timeelapsed telapsed relativetime relativetimewall \
+    relativetimeprocess reltime timerel trel timeoffset timesincestart runtime monotonic tmono t";
+
+/// Each line gives the spellings of one word.
+const SYNONYMS: &[&str] = &[
+    "util utilization utilisation utilized load busy",
+    "usage use",
+    "mem memory",
+    "temp temperature",
+    "power pwr",
+    "draw consumption",
+    "clock clocks clk freq frequency",
+    "graphics gr core gfx",
+    "limit cap",
+    "instant instantaneous",
+    "active activity",
+    "encoder enc nvenc",
+    "decoder dec nvdec",
+    "tx transmit sent",
+    "rx receive received",
+    "pcie pci",
+    "allocated alloc",
+    "int integer",
+    "occupancy occ",
+    "throttle event events",
+    "reasons reason",
+];
+const GPU_WORDS: &str = "gpu nvidia nvml dcgm cuda amd rocm gpuwarden";
+const GPU_MEMORY_WORDS: &str = "vram fb framebuffer";
+const FILLER: &str = "smi device current cur sensor pipe throughput metrics stats data fields in";
+const AVERAGES: &str = "avg average";
+
+const fn signal(signal: Signal) -> Quantity {
+    Quantity::Signal(signal)
+}
+
+/// The words of each quantity's names, best first.
+const READINGS: &[(Quantity, &str)] = &[
+    (signal(Signal::GpuUtilization), "util, usage, graphics util, graphics usage, graphics active, sm util, compute util, duty cycle, sm"),
+    (signal(Signal::MemUtilization), "mem util, mem copy util, mem controller util, mem bandwidth util, umc active"),
+    (signal(Signal::MemUsed), "mem used, mem total used, mem usage, mem, mem allocated"),
+    (signal(Signal::MemTotal), "mem total, mem size, mem capacity"),
+    (Quantity::MemFree, "mem free"),
+    (Quantity::MemReserved, "mem reserved"),
+    (signal(Signal::PowerDraw), "power draw, power usage, power, socket power, graphics package power, socket graphics package power, board power, board power draw, package power"),
+    (signal(Signal::PowerInstant), "power draw instant, power instant, power usage instant"),
+    (signal(Signal::PowerLimit), "enforced power limit, power limit, power management limit, max graphics package power"),
+    (signal(Signal::Energy), "total energy draw, total energy, energy counter, energy"),
+    (signal(Signal::Temperature), "temp, graphics temp, edge temp, junction temp, hotspot temp"),
+    (signal(Signal::SmClock), "sm clock, graphics clock, sclk clock speed, sclk, sclk clock level, clock, clock speed"),
+    (signal(Signal::MemClock), "mem clock, mclk clock speed, mclk, mclk clock level"),
+    (signal(Signal::PcieTx), "pcie tx"),
+    (signal(Signal::PcieRx), "pcie rx"),
+    (signal(Signal::NvlinkTx), "nvlink tx"),
+    (signal(Signal::NvlinkRx), "nvlink rx"),
+    (signal(Signal::EncoderUtil), "encoder util, encoder usage, encoder"),
+    (signal(Signal::DecoderUtil), "decoder util, decoder usage, decoder"),
+    (signal(Signal::FanSpeed), "fan speed, fan"),
+    (signal(Signal::SmActive), "sm active"),
+    (signal(Signal::SmOccupancy), "sm occupancy"),
+    (signal(Signal::TensorActive), "tensor active, tensor graphics active, tensor util"),
+    (signal(Signal::DramActive), "dram active"),
+    (signal(Signal::Fp64Active), "fp64 active, fp64 util"),
+    (signal(Signal::Fp32Active), "fp32 active, fp32 util"),
+    (signal(Signal::Fp16Active), "fp16 active, fp16 util"),
+    (signal(Signal::IntActive), "int active, int util"),
+    (signal(Signal::ThrottleReasons), "clock throttle reasons active, clock throttle reasons"),
+];
+
+type Bag = BTreeSet<&'static str>;
+
+#[derive(Clone, Copy)]
+enum Word {
+    Plain(&'static str),
+    Gpu,
+    GpuMemory,
+    Filler,
+    Average,
+}
+
+struct Vocabulary {
+    words: HashMap<&'static str, Word>,
+    readings: HashMap<Bag, (Quantity, u8)>,
+    signals: HashMap<String, Signal>,
+}
+
+static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {
+    let (mut words, mut readings) = (HashMap::new(), HashMap::new());
+    for &(quantity, names) in READINGS {
+        for (rank, name) in (1..).zip(names.split(", ")) {
+            words.extend(name.split(' ').map(|word| (word, Word::Plain(word))));
+            readings.insert(name.split(' ').collect(), (quantity, rank));
+        }
+    }
+    for line in SYNONYMS {
+        let first = line.split(' ').next().unwrap_or(line);
+        words.extend(line.split(' ').map(|word| (word, Word::Plain(first))));
+    }
+    let kinds = [(GPU_WORDS, Word::Gpu), (GPU_MEMORY_WORDS, Word::GpuMemory), (FILLER, Word::Filler), (AVERAGES, Word::Average)];
+    for (list, kind) in kinds {
+        words.extend(list.split(' ').map(|word| (word, kind)));
+    }
+    let signals = Signal::ALL.iter().map(|&signal| (squash(signal.name()), signal)).collect();
+    Vocabulary { words, readings, signals }
+});
+
+pub(super) struct Meaning {
+    pub(super) role: Role,
+    pub(super) unit: Option<Unit>,
+    pub(super) rank: u8,
+    pub(super) names_gpu: bool,
+}
+
+/// The signal that we ourselves call `key`. Like every key here, it has been through [`squash`].
+pub(super) fn own_signal(key: &str) -> Option<Signal> {
+    VOCABULARY.signals.get(key).copied()
+}
+
+pub(super) fn describe(key: &str) -> Option<Meaning> {
+    label(key).or_else(|| time(key)).or_else(|| reading(key))
+}
+
+fn label(key: &str) -> Option<Meaning> {
+    let bare = key.strip_prefix("gpu").filter(|rest| !rest.is_empty());
+    LABELS.iter().find_map(|&(role, names)| {
+        let rank = names.split(' ').position(|name| name == bare.unwrap_or(key))? as u8;
+        let names_gpu = bare.is_some();
+        Some(Meaning { role, unit: None, rank: if names_gpu { rank } else { rank + 16 }, names_gpu })
+    })
+}
+
+fn time(key: &str) -> Option<Meaning> {
+    let time_unit = |word| Unit::from_word(word).filter(|unit| unit.dimension == Dimension::Time);
+    let names = (0..).zip(TIMES.split(' '));
+    let exact = names.clone().find(|(_, name)| *name == key).map(|(rank, _)| (rank, None));
+    let (rank, unit) = exact
+        .or_else(|| names.clone().find_map(|(rank, name)| Some((rank, Some(time_unit(key.strip_prefix(name)?)?)))))
+        .or_else(|| ["seconds", "secs", "sec"].contains(&key).then(|| (100, time_unit(key))))?;
+    Some(Meaning { role: Role::Time, unit, rank, names_gpu: false })
+}
+
+fn reading(key: &str) -> Option<Meaning> {
+    let key = key.strip_prefix("system").filter(|rest| rest.starts_with("gpu")).unwrap_or(key);
+    let mut words = Vec::new();
+    let unit = split(key, &mut words)?;
+    let (mut bag, mut names_gpu, mut averaged) = (Bag::new(), false, false);
+    for word in words {
+        names_gpu |= matches!(word, Word::Gpu | Word::GpuMemory);
+        averaged |= matches!(word, Word::Average);
+        match word {
+            Word::Plain(word) => bag.extend([word]),
+            Word::GpuMemory => bag.extend(["mem"]),
+            _ => {}
+        }
+    }
+    match unit.map(|unit| unit.dimension).filter(|_| bag.is_empty()) {
+        Some(Dimension::Share) if names_gpu => bag.extend(["util"]),
+        Some(Dimension::Power) if names_gpu || key.starts_with("watt") => bag.extend(["power"]),
+        _ => {}
+    }
+    let &(quantity, rank) = VOCABULARY.readings.get(&bag)?;
+    let quantity = unit.map_or(Some(quantity), |unit| quantity.measured_in(unit))?;
+    names_gpu |= bag.contains("sm") || matches!(quantity, Quantity::Signal(signal) if signal.tier() == crate::Tier::Profiling);
+    let rank = rank * 2 + u8::from(averaged) + if names_gpu { 0 } else { 32 };
+    Some(Meaning { role: Role::Reading(quantity), unit, rank, names_gpu })
+}
+
+/// Cuts `key` into known words, longest first, and gives the unit that is left over, if any.
+fn split(key: &str, words: &mut Vec<Word>) -> Option<Option<Unit>> {
+    const MOST_WORDS: usize = 9;
+    const LONGEST_WORD: usize = 13;
+    if key.is_empty() {
+        return Some(None);
+    }
+    if words.len() > MOST_WORDS {
+        return None;
+    }
+    for length in (2..=LONGEST_WORD).rev() {
+        let Some((first, rest)) = key.split_at_checked(length) else { continue };
+        let Some(&word) = VOCABULARY.words.get(first) else { continue };
+        words.push(word);
+        if let Some(unit) = split(rest, words) {
+            return Some(unit);
+        }
+        words.pop();
+    }
+    Unit::from_word(key).map(Some)
+}

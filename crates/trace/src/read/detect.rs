@@ -1,0 +1,59 @@
+//! Chooses the reader for a log, by its content alone.
+
+use super::cell::{contains, trim};
+use super::error::{Outcome, Stop};
+use super::input::Stream;
+use super::output::Output;
+use super::{json, lines, prometheus, table, xml};
+
+/// Titles, prompts and warnings can stand above a log. This many lines of them are looked past.
+pub(super) const PREAMBLE_LINES: usize = 200;
+
+const QUERY_HINT: &str = "Log with `nvidia-smi --query-gpu=timestamp,index,utilization.gpu,\
+    utilization.memory,memory.used,power.draw --format=csv -l 1`, or with `gpuwarden record`.";
+
+pub(super) fn read_text(head: &[u8], stream: Stream, output: &mut Output) -> Outcome {
+    let lines = lines::of_head(head);
+    if lines.is_empty() {
+        let cause = output.watch.damage.take();
+        return Err(cause.map_or_else(|| Stop::Unrecognised("it is empty.".to_owned()), Stop::Invalid));
+    }
+    let opening = || lines.iter().take(PREAMBLE_LINES).map(|line| trim(line));
+    if opening().any(|line| contains(line, "Kernel Name") && contains(line, "Process ID")) {
+        return Err(Stop::Unrecognised(
+            "an Nsight Compute report, which is a per-kernel profile and not telemetry.".to_owned(),
+        ));
+    }
+    if opening().any(|line| line.starts_with(b"<") && contains(line, "nvidia_smi_log")) {
+        return xml::read(stream, output);
+    }
+    if opening().next().is_some_and(json::opens_value) {
+        return json::read(stream, output);
+    }
+    if lines.iter().any(|line| prometheus::text::is_gpu_series(line)) {
+        return prometheus::text::read(stream, output);
+    }
+    let json_at = opening().position(json::opens_value);
+    let before_json = &lines[..json_at.unwrap_or(lines.len())];
+    match table::recognise(before_json, output) {
+        Ok(Some(table)) => table.read(stream, output),
+        _ if json_at.is_some() => json::read(stream, output),
+        Ok(None) => Err(Stop::Unrecognised(explain(head))),
+        Err(stop) => Err(stop),
+    }
+}
+
+fn explain(head: &[u8]) -> String {
+    let is_binary = head.iter().take(1024).any(|&byte| byte < b'\t');
+    if contains(head, "NVIDIA-SMI has failed") || contains(head, "Failed to initialize NVML") {
+        "it holds nvidia-smi's error message and no readings. Fix the driver, and log again.".to_owned()
+    } else if contains(head, "| NVIDIA-SMI") || contains(head, "NVSMI LOG") {
+        format!("nvidia-smi's display for people, which is not read. {QUERY_HINT}")
+    } else if head.starts_with(b"version https://git-lfs") {
+        "a Git LFS pointer. Fetch the log with `git lfs pull`.".to_owned()
+    } else if is_binary {
+        "binary data in no format that is known.".to_owned()
+    } else {
+        "no GPU telemetry was recognised. If it is a table of readings, name its columns with --columns.".to_owned()
+    }
+}

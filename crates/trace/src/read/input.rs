@@ -1,0 +1,158 @@
+//! Undoes a log's compression and text encoding.
+
+use std::cell::Cell;
+use std::io::{self, Cursor, Read};
+use std::rc::Rc;
+
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+
+use super::error::{Outcome, Stop, refuse};
+use super::{Options, limits};
+
+pub(super) const PARQUET_MAGIC: &[u8] = b"PAR1";
+/// Enough to reach the mark of a tar archive.
+const MAGIC_BYTES: usize = 512;
+
+pub(super) type Stream<'a> = Box<dyn Read + 'a>;
+
+/// What the input and the output tell each other while a parser stands between them.
+#[derive(Default)]
+pub(super) struct Watch {
+    /// The text read since the last reading was found.
+    pub(super) barren_bytes: Cell<usize>,
+    pub(super) damage: Cell<Option<String>>,
+}
+
+pub(super) enum Input<'a> {
+    Parquet(Vec<u8>),
+    /// The start of the text, and a stream of all of it, in UTF-8 or a code page.
+    Text(Vec<u8>, Stream<'a>),
+}
+
+pub(super) fn open<'a>(stored: impl Read + 'a, options: &'a Options, watch: &Rc<Watch>) -> Outcome<Input<'a>> {
+    let counted: Stream = Box::new(Counted { stored, options });
+    let (mut magic, mut stream) = peek(counted, MAGIC_BYTES)?;
+    // Log rotation and downloads can each add a layer.
+    for _ in 0..2 {
+        let decoder: Stream = match magic[..] {
+            [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(stream)),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Box::new(zstd::Decoder::new(stream)?),
+            _ => break,
+        };
+        (magic, stream) = peek(Box::new(Salvaged { decoder, watch: Rc::clone(watch), ended: false }), MAGIC_BYTES)?;
+    }
+    if magic.starts_with(PARQUET_MAGIC) {
+        let mut bytes = Vec::new();
+        if stream.take(limits::PIPED_PARQUET_BYTES as u64 + 1).read_to_end(&mut bytes)? > limits::PIPED_PARQUET_BYTES {
+            refuse!(
+                "more than {} MiB of Parquet in a pipe or a compressed file. Give the plain file.",
+                limits::PIPED_PARQUET_BYTES / limits::MIB
+            );
+        }
+        return Ok(Input::Parquet(bytes));
+    }
+    if let Some(kind) = unsupported(&magic) {
+        return Err(Stop::Unrecognised(kind.to_owned()));
+    }
+    if let Some(encoding) = utf16(&magic) {
+        stream = Box::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).strip_bom(true).build(stream));
+    } else if magic.starts_with("\u{feff}".as_bytes()) {
+        stream.read_exact(&mut [0; 3])?;
+    }
+    let (head, stream) = peek(Box::new(Watched { stream, watch: Rc::clone(watch) }), limits::HEAD_BYTES)?;
+    Ok(Input::Text(head, stream))
+}
+
+fn peek(mut stream: Stream<'_>, bytes: usize) -> io::Result<(Vec<u8>, Stream<'_>)> {
+    let mut start = Vec::new();
+    // A terminal gives its end only once, so a stream that has ended is not asked again.
+    if stream.by_ref().take(bytes as u64).read_to_end(&mut start)? < bytes {
+        stream = Box::new(io::empty());
+    }
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(stream))))
+}
+
+fn unsupported(magic: &[u8]) -> Option<&'static str> {
+    Some(match magic {
+        [b'P', b'K', 3, 4, ..] => "a zip archive or a spreadsheet. Unpack it, or save the sheet as CSV.",
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => "an Excel workbook. Save the sheet as CSV.",
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => "compressed with bzip2. Pipe it through bzcat.",
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => "compressed with xz. Pipe it through xzcat.",
+        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => "compressed more than twice. Unpack it first.",
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => "UTF-32 text. Save it as UTF-8.",
+        [b':', b'W', b'&', b'B', ..] => "a binary W&B run. Export its system metrics as CSV or JSON lines.",
+        _ if magic.get(257..262) == Some(b"ustar") => "a tar archive. Unpack it, and give the folder.",
+        _ => return None,
+    })
+}
+
+/// Without a byte-order mark, UTF-16 shows in the zero that goes with each ASCII character.
+fn utf16(magic: &[u8]) -> Option<&'static Encoding> {
+    match magic {
+        [0xff, 0xfe, ..] | [1.., 0, 1.., 0, 1.., 0, ..] => Some(UTF_16LE),
+        [0xfe, 0xff, ..] | [0, 1.., 0, 1.., 0, 1.., ..] => Some(UTF_16BE),
+        _ => None,
+    }
+}
+
+struct Counted<'a, R> {
+    stored: R,
+    options: &'a Options,
+}
+
+impl<R: Read> Read for Counted<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.stored.read(buffer) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                result => return result.inspect(|&bytes| self.options.advance(bytes as u64)),
+            }
+        }
+    }
+}
+
+/// Ends where compressed data breaks off, so that the rows before the break are kept.
+struct Salvaged<'a> {
+    decoder: Stream<'a>,
+    watch: Rc<Watch>,
+    ended: bool,
+}
+
+impl Read for Salvaged<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.ended {
+            return Ok(0);
+        }
+        match self.decoder.read(buffer) {
+            Err(error) if error.raw_os_error().is_none() => {
+                self.ended = true;
+                self.watch.damage.set(Some(format!(
+                    "the compressed data is damaged or cut short ({error}), and was read up to there."
+                )));
+                Ok(0)
+            }
+            result => result,
+        }
+    }
+}
+
+/// Fails once too much text has passed without a reading.
+struct Watched<'a> {
+    stream: Stream<'a>,
+    watch: Rc<Watch>,
+}
+
+impl Read for Watched<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let barren_bytes = self.watch.barren_bytes.get();
+        if barren_bytes > limits::BARREN_BYTES {
+            return Err(io::Error::other(format!(
+                "more than {} MiB of text without a GPU reading. Cut that part out",
+                limits::BARREN_BYTES / limits::MIB
+            )));
+        }
+        self.stream.read(buffer).inspect(|bytes| self.watch.barren_bytes.set(barren_bytes + bytes))
+    }
+}

@@ -1,0 +1,161 @@
+//! The text exposition format: one scrape, or many appended to one file.
+
+use std::collections::HashMap;
+
+use super::identify;
+use crate::read::cell::number::{self, Cell, Mark};
+use crate::read::cell::time::{self, Times};
+use crate::read::cell::trim;
+use crate::read::columns::{Column, Dialect};
+use crate::read::error::{Outcome, excerpt};
+use crate::read::input::Stream;
+use crate::read::limits;
+use crate::read::lines::{self, Line};
+use crate::read::output::{BAD_TIME, Damage, Output, Place, TORN};
+use crate::read::rows::series::{Metric, Series};
+
+const MALFORMED: Damage = Damage::Row("that did not have the form `name{labels} value`");
+/// The label text that is remembered, so that each series' labels are parsed once.
+const REMEMBERED_BYTES: usize = 32 * limits::MIB;
+
+pub(in crate::read) fn is_gpu_series(line: &[u8]) -> bool {
+    let (name, rest) = take_name(trim(line));
+    let is_series = rest.starts_with(b"{") || (name.starts_with(b"DCGM_FI") && rest.starts_with(b" "));
+    is_series && take_sample(rest).is_some() && {
+        let column = Column::parse(&String::from_utf8_lossy(name), Dialect::Plain);
+        column.quantity().is_some() && column.names_gpu
+    }
+}
+
+pub(in crate::read) fn read(stream: Stream, output: &mut Output) -> Outcome {
+    output.format = "dcgm-exporter-text";
+    let stamps = Times::new(None, Mark::Point, output.options.date_order);
+    let mut reader = Reader { stamps, ..Reader::default() };
+    lines::for_each(stream, |line| reader.line(line, output))?;
+    output.check_dates(&reader.stamps);
+    reader.series.flush(output)
+}
+
+#[derive(Default)]
+struct Reader {
+    series: Series,
+    stamps: Times,
+    /// Each spelling of labels, with its track and a number of its own.
+    spellings: HashMap<Vec<u8>, (usize, usize)>,
+    spelling_bytes: usize,
+    /// Where lines have no times: each track's part in the scrape that is being read.
+    scrapes: HashMap<usize, Scrape>,
+}
+
+struct Scrape {
+    time_ns: i64,
+    /// The metrics seen, each with the spelling that it first came with.
+    seen: Vec<(Metric, usize)>,
+}
+
+impl Reader {
+    fn line(&mut self, line: Line, output: &mut Output) -> Outcome {
+        let (text, place) = (trim(line.text), Place::Line(line.number));
+        let (name, rest) = take_name(text);
+        let Some(metric) = self.series.metric(name).filter(|metric| metric.names_gpu) else {
+            if !rest.starts_with(b"{") && let Some(stamp_ns) = self.stamps.read_line(text) {
+                output.stamp_ns = Some(stamp_ns);
+                return self.end_scrape(output);
+            }
+            return Ok(());
+        };
+        let Some((labels, value, time)) = take_sample(rest) else {
+            output.discard(if line.is_ended { MALFORMED } else { TORN }, || place.to_string());
+            return Ok(());
+        };
+        let time_ns = match time.map(|time| (time, number::parse(time, Mark::Point))) {
+            None => None,
+            Some((_, Cell::Number(value, []))) if line.is_ended || value > 1e12 => time::from_number(value),
+            Some((time, _)) => {
+                output.discard(BAD_TIME, || format!("{place}, {}", excerpt(time)));
+                return Ok(());
+            }
+        };
+        let (track, spelling) = self.track(labels, time_ns, output)?;
+        let time_ns = match time_ns {
+            Some(time_ns) => time_ns,
+            None => self.scrape_time(track, metric, spelling, output)?,
+        };
+        self.series.add((track, time_ns), metric, value, place, output)
+    }
+
+    fn track(&mut self, labels: &[u8], time_ns: Option<i64>, output: &mut Output) -> Outcome<(usize, usize)> {
+        if let Some(&known) = self.spellings.get(labels) {
+            return Ok(known);
+        }
+        if self.spelling_bytes > REMEMBERED_BYTES {
+            self.spellings.clear();
+            self.spelling_bytes = 0;
+        }
+        let found = (output.track(identify(pairs(labels)), time_ns)?, self.spellings.len());
+        self.spelling_bytes += labels.len() + size_of::<(Vec<u8>, usize, usize)>();
+        self.spellings.insert(labels.to_vec(), found);
+        Ok(found)
+    }
+
+    /// A metric that comes again starts the next scrape, unless it is the copy for another pod,
+    /// which follows at once with other labels.
+    fn scrape_time(&mut self, track: usize, metric: Metric, spelling: usize, output: &mut Output) -> Outcome<i64> {
+        if let Some(Scrape { time_ns, seen }) = self.scrapes.get_mut(&track) {
+            match seen.iter().position(|&(known, _)| known == metric) {
+                None => seen.push((metric, spelling)),
+                Some(at) if at + 1 == seen.len() && seen[at].1 != spelling => {}
+                Some(_) => {
+                    self.end_scrape(output)?;
+                    return self.scrape_time(track, metric, spelling, output);
+                }
+            }
+            return Ok(*time_ns);
+        }
+        let time_ns = output.next_time(track);
+        self.scrapes.insert(track, Scrape { time_ns, seen: vec![(metric, spelling)] });
+        Ok(time_ns)
+    }
+
+    fn end_scrape(&mut self, output: &mut Output) -> Outcome {
+        if self.scrapes.is_empty() {
+            return Ok(());
+        }
+        self.scrapes.clear();
+        self.series.flush(output)
+    }
+}
+
+fn take_name(line: &[u8]) -> (&[u8], &[u8]) {
+    line.split_at(line.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || b"_:".contains(&byte)).count())
+}
+
+/// The labels, the value and the time, if any, that follow a name.
+fn take_sample(rest: &[u8]) -> Option<(&[u8], &[u8], Option<&[u8]>)> {
+    // An exemplar follows a `#`, and has braces of its own.
+    let rest = memchr::memmem::find(rest, b" # {").map_or(rest, |exemplar| &rest[..exemplar]);
+    let (labels, rest) = match rest {
+        [b'{', inner @ ..] => memchr::memrchr(b'}', inner).map(|end| (&inner[..end], &inner[end + 1..]))?,
+        _ => (&[][..], rest),
+    };
+    let mut words = rest.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    let (value, time) = (words.next()?, words.next());
+    words.next().is_none().then_some((labels, value, time))
+}
+
+/// The pairs in `name="value",...`.
+fn pairs(mut labels: &[u8]) -> impl Iterator<Item = (&str, &[u8])> {
+    std::iter::from_fn(move || {
+        let open = memchr::memchr(b'"', labels)?;
+        let name = str::from_utf8(&labels[..open]).ok()?.trim_matches([',', ' ', '=']);
+        let rest = &labels[open + 1..];
+        let mut escaped = false;
+        let close = rest.iter().position(|&byte| {
+            let closes = byte == b'"' && !escaped;
+            escaped = byte == b'\\' && !escaped;
+            closes
+        })?;
+        labels = &rest[close + 1..];
+        Some((name, &rest[..close]))
+    })
+}

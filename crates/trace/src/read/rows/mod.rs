@@ -1,0 +1,190 @@
+//! Turns rows of text cells into samples. Tables, JSON, XML and other people's Parquet end here.
+
+mod gauge;
+pub(super) mod records;
+pub(super) mod series;
+pub(super) mod survey;
+mod timing;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use self::gauge::{Gauge, Readings};
+use self::series::Series;
+use self::survey::Preview;
+use self::timing::Timing;
+use super::cell::number::{self, Mark};
+use super::columns::{Column, Role};
+use super::error::{Outcome, excerpt};
+use super::output::{BAD_TIME, Output, Place};
+use super::tracks::{Identity, Spellings};
+
+/// A row. A cell is trimmed, and empty where the row has none.
+pub(super) trait Cells {
+    fn cell(&self, column: usize) -> &[u8];
+}
+
+impl Cells for [Vec<u8>] {
+    fn cell(&self, column: usize) -> &[u8] {
+        self.get(column).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// The columns of one GPU. Most tables have a single group, which serves each row's GPU.
+struct Group {
+    gpu: Option<(Option<String>, u32)>,
+    /// Best first.
+    labels: Vec<(usize, Role)>,
+    /// Best last, so that it overwrites its stand-ins.
+    gauges: Vec<(usize, Gauge)>,
+    spellings: Spellings,
+}
+
+pub(super) struct Rows {
+    groups: Vec<Group>,
+    timing: Option<Timing>,
+    mark: Mark,
+    /// The name and value columns of a table with a row for each reading.
+    long: Option<(usize, usize, Series)>,
+    has_pods: bool,
+    /// The columns that hold numbers in any row of data.
+    numeric: Vec<usize>,
+}
+
+impl Rows {
+    pub(super) fn new(mut columns: Vec<Column>, preview: &Preview, output: &mut Output) -> Outcome<Self> {
+        survey::refine(&mut columns, preview, output)?;
+        let mut by_rank: Vec<_> = columns.iter().enumerate().collect();
+        by_rank.sort_by_key(|&(at, column)| (Reverse(column.rank), Reverse(at)));
+
+        let mut gauges = BTreeMap::<_, Vec<_>>::new();
+        for &(at, column) in &by_rank {
+            let Some(quantity) = column.quantity() else { continue };
+            let mut gauge = Gauge::new(column, quantity);
+            gauge.prime(preview.cells(at), preview.mark, output);
+            gauges.entry(column.gpu.clone()).or_default().push((at, gauge));
+        }
+        let find = |role| columns.iter().position(|column| column.role == role);
+        let long = find(Role::Metric).zip(find(Role::Value)).filter(|_| gauges.is_empty()).map(|(name, value)| {
+            gauges.insert(None, Vec::new());
+            (name, value, Series::with_mark(preview.mark))
+        });
+        let group = |(gpu, gauges): (Option<_>, _)| {
+            let labels = by_rank.iter().rev().filter(|(_, column)| {
+                Identity::takes(column.role) && (column.gpu.is_none() || column.gpu == gpu)
+            });
+            let labels = labels.map(|&(at, column)| (at, column.role)).collect();
+            Group { gpu, labels, gauges, spellings: Spellings::default() }
+        };
+        let is_numeric = |&at: &usize| matches!(columns[at].role, Role::Reading(_) | Role::Value);
+        Ok(Self {
+            groups: gauges.into_iter().map(group).collect(),
+            timing: Timing::choose(&columns, preview, output.options.date_order),
+            mark: preview.mark,
+            long,
+            has_pods: find(Role::Pod).is_some(),
+            numeric: (0..columns.len()).filter(is_numeric).collect(),
+        })
+    }
+
+    /// Whether any reading in the row is a number, which no header or message is.
+    #[inline]
+    pub(super) fn has_number(&self, cells: &(impl Cells + ?Sized)) -> bool {
+        self.numeric.iter().any(|&column| number::is_number(cells.cell(column)))
+    }
+
+    pub(super) fn numeric_columns(&self) -> &[usize] {
+        &self.numeric
+    }
+
+    pub(super) fn is_timed(&self) -> bool {
+        self.timing.is_some()
+    }
+
+    /// Whether the columns themselves tell one GPU from another.
+    pub(super) fn tells_gpus_apart(&self, preview: &Preview) -> bool {
+        let tells = |&(column, role): &(usize, Role)| match role {
+            Role::Name => false,
+            Role::Host => !preview.is_constant(column),
+            _ => !preview.cells(column).all(super::cell::is_missing),
+        };
+        self.long.is_some() || self.groups.iter().any(|group| group.gpu.is_some() || group.labels.iter().any(tells))
+    }
+
+    /// The times of the first rows, if they have any.
+    pub(super) fn preview_times(&self, preview: &Preview) -> Vec<i64> {
+        let Some(mut timing) = self.timing.clone() else { return Vec::new() };
+        preview.rows.iter().filter_map(|row| timing.read(&row[..])).collect()
+    }
+
+    /// Reads a row. `position` gives the GPU's index, from the row's time, where no column does.
+    #[inline]
+    pub(super) fn push(
+        &mut self,
+        cells: &(impl Cells + ?Sized),
+        place: Place,
+        position: impl FnOnce(Option<i64>) -> Option<u32>,
+        output: &mut Output,
+    ) -> Outcome {
+        let time_ns = self.timing.as_mut().and_then(|timing| timing.read(cells));
+        let position = position(time_ns);
+        if let (Some(timing), None) = (&self.timing, time_ns) {
+            output.discard(BAD_TIME, || format!("{place}, {}", excerpt(cells.cell(timing.column))));
+            return Ok(());
+        }
+        for group in &mut self.groups {
+            if let Some((name, value, series)) = &mut self.long {
+                let Some(metric) = series.metric(cells.cell(*name)) else { continue };
+                let track = group.track(cells, position, time_ns, output)?;
+                let time_ns = time_ns.ok_or_else(series::untimed)?;
+                series.add((track, time_ns), metric, cells.cell(*value), place, output)?;
+                continue;
+            }
+            if group.gpu.is_some() && group.gauges.iter().all(|(column, _)| cells.cell(*column).is_empty()) {
+                continue;
+            }
+            let track = group.track(cells, position, time_ns, output)?;
+            let time_ns = match time_ns {
+                Some(time_ns) if output.repeats(track, time_ns, place) && self.has_pods => continue,
+                Some(time_ns) => time_ns,
+                None => output.next_time(track),
+            };
+            let mut readings = Readings::new(time_ns);
+            for (column, gauge) in &mut group.gauges {
+                if let Some((quantity, value)) = gauge.read(cells.cell(*column), self.mark, place, output) {
+                    readings.set(quantity, value);
+                }
+            }
+            output.emit(track, readings.finish())?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(&mut self, output: &mut Output) -> Outcome {
+        if let Some(timing) = &self.timing {
+            output.check_dates(&timing.times);
+        }
+        self.long.as_mut().map_or(Ok(()), |(_, _, series)| series.flush(output))
+    }
+}
+
+impl Group {
+    #[inline]
+    fn track(&mut self, cells: &(impl Cells + ?Sized), position: Option<u32>, time_ns: Option<i64>, output: &mut Output) -> Outcome<usize> {
+        for &(column, _) in &self.labels {
+            self.spellings.push(cells.cell(column));
+        }
+        if let Some(position) = position {
+            self.spellings.push(&position.to_le_bytes());
+        }
+        self.spellings.track(|| {
+            let mut identity = Identity::default();
+            if let Some((run, index)) = &self.gpu {
+                (identity.gpu.host, identity.gpu.index) = (run.clone(), Some(*index));
+            }
+            self.labels.iter().for_each(|&(column, role)| identity.offer(role, cells.cell(column)));
+            identity.gpu.index = identity.gpu.index.or(position);
+            output.track(identity, time_ns)
+        })
+    }
+}

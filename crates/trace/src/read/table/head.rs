@@ -1,0 +1,64 @@
+//! Sorts a table's first lines into rows, blocks and times, and finds its decimal mark.
+
+use super::header::Header;
+use super::split::Separator;
+use crate::read::cell::number::{self, Mark};
+use crate::read::cell::time::Times;
+use crate::read::columns::Role;
+use crate::read::error::excerpt;
+use crate::read::output::Output;
+use crate::read::rows::survey::Preview;
+
+const PREVIEW_ROWS: usize = 2000;
+
+#[derive(Default)]
+pub(super) struct Head {
+    pub(super) preview: Preview,
+    /// How many rows stand between one repeated header or line with a time and the next.
+    pub(super) blocks: Vec<usize>,
+    /// The lines that hold only a time.
+    pub(super) stamps: Vec<Vec<u8>>,
+}
+
+impl Head {
+    pub(super) fn scan(lines: &[&[u8]], header_line: &[u8], header: &mut Header, output: &mut Output) -> Self {
+        let mut head = Self::default();
+        let (width, mut block) = (header.columns.len(), 0);
+        for &line in lines {
+            if head.preview.rows.len() == PREVIEW_ROWS {
+                break;
+            } else if header.is_data(line) {
+                head.preview.rows.push(header.splitter.split(line, width).to_vec(width));
+                block += 1;
+                continue;
+            } else if Times::default().read_line(line).is_some() {
+                head.stamps.push(line.to_vec());
+            } else if line != header_line {
+                continue;
+            }
+            head.blocks.extend((block > 0).then_some(block));
+            block = 0;
+        }
+        head.blocks.push(block);
+        head.preview.mark = decimal_mark(&head.preview, header, output);
+        head
+    }
+}
+
+fn decimal_mark(preview: &Preview, header: &Header, output: &mut Output) -> Mark {
+    let is_numeric = |&at: &usize| matches!(header.columns[at].role, Role::Reading(_) | Role::Unlabelled | Role::Value | Role::Time);
+    let cells = || (0..header.columns.len()).filter(is_numeric).flat_map(|at| preview.cells(at));
+    let votes = |mark| cells().filter(|cell| number::proven_mark(cell) == Some(mark)).count();
+    let (points, commas) = (votes(Mark::Point), votes(Mark::Comma));
+    if points + commas > 0 {
+        return if commas > points { Mark::Comma } else { Mark::Point };
+    }
+    let Some(doubtful) = cells().find(|cell| cell.contains(&b',') && number::is_number(cell)) else { return Mark::Point };
+    // Spreadsheets separate with semicolons exactly where the comma is taken.
+    let (mark, meaning) = match header.splitter.separator {
+        Separator::Byte(b';') => (Mark::Comma, "a decimal mark"),
+        _ => (Mark::Point, "a thousands mark"),
+    };
+    output.warn(format!("the comma in {} was read as {meaning}. If that is wrong, save its numbers with decimal points and no grouping.", excerpt(doubtful)));
+    mark
+}

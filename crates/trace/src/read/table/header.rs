@@ -1,0 +1,162 @@
+//! Finds a table's header among the lines above it, and squares it with `--columns`.
+
+use super::split::{Separator, Splitter};
+use crate::read::cell::number::is_number;
+use crate::read::cell::time::Times;
+use crate::read::cell::unit::{Unit, squash};
+use crate::read::columns::{Column, Dialect, Quantity, Role};
+use crate::read::detect::PREAMBLE_LINES;
+use crate::read::error::{Outcome, Stop, refuse};
+use crate::read::limits;
+use crate::read::output::Output;
+use crate::read::rows::Cells;
+
+#[derive(Clone)]
+pub(super) struct Header {
+    pub(super) splitter: Splitter,
+    pub(super) columns: Vec<Column>,
+    pub(super) dialect: Dialect,
+}
+
+impl Header {
+    pub(super) fn new(separator: Separator, names: &[String]) -> Self {
+        let (columns, dialect) = Column::parse_all(names);
+        let mut splitter = Splitter::new(separator);
+        splitter.elastic_column = columns.iter().position(|column| column.role == Role::Time);
+        Self { splitter, columns, dialect }
+    }
+
+    /// Reads a line as the header of a table of GPU readings, if it can be one.
+    pub(super) fn parse(line: &[u8], separator: Separator) -> Option<Self> {
+        let mut names = Vec::new();
+        // `ts` and shell loops put a time before each line of `dmon`, the header included.
+        let line = match memchr::memchr(b'#', line) {
+            Some(hash) if separator == Separator::Spaces && Times::default().read_line(&line[..hash]).is_some() => {
+                names.push("timestamp".to_owned());
+                &line[hash..]
+            }
+            _ => line,
+        };
+        let mut splitter = Splitter::new(separator);
+        let row = splitter.split(line, 0);
+        if row.iter().any(is_number) {
+            return None;
+        }
+        names.extend(row.iter().take(limits::COLUMNS + 1).map(|name| String::from_utf8_lossy(name).into_owned()));
+        while names.pop_if(|name| name.is_empty()).is_some() {}
+        Some(Self::new(separator, &names)).filter(Self::is_telemetry)
+    }
+
+    /// The header that explains most, among the lines before the first row of data, and its place.
+    pub(super) fn find(lines: &[&[u8]]) -> Outcome<Option<(usize, Self)>> {
+        let mut best: Option<(usize, Self)> = None;
+        let mut has_data = false;
+        for (at, line) in lines.iter().enumerate().take(PREAMBLE_LINES) {
+            has_data = best.as_mut().is_some_and(|(_, header)| header.is_data(line));
+            if has_data {
+                break;
+            }
+            for header in Separator::ALL.iter().filter_map(|&separator| Self::parse(line, separator)) {
+                if best.as_ref().is_none_or(|(_, best)| header.score() > best.score()) {
+                    best = Some((at, header));
+                }
+            }
+        }
+        // A sentence about a GPU's power is no header. Without rows to prove it, most names must fit.
+        best.take_if(|(_, header)| !has_data && !header.is_convincing());
+        best.map(|(at, header)| header.check().map(|()| (at, header))).transpose()
+    }
+
+    pub(super) fn names(&self) -> Vec<String> {
+        self.columns.iter().map(|column| column.name.clone()).collect()
+    }
+
+    pub(super) fn check(&self) -> Outcome {
+        if self.columns.len() > limits::COLUMNS {
+            refuse!("more than {} columns. Keep only those about GPUs.", limits::COLUMNS);
+        }
+        let has = |wanted| self.columns.iter().any(|column| squash(&column.name) == wanted);
+        let only_memory = self.columns.iter().filter_map(Column::quantity).all(Quantity::is_memory);
+        if has("pid") && (only_memory || self.dialect == Dialect::Dmon) {
+            return Err(Stop::Unrecognised(
+                "it has a row for each process, not for each GPU. Log with `nvidia-smi dmon` or \
+                 `nvidia-smi --query-gpu`."
+                    .to_owned(),
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_telemetry(&self) -> bool {
+        let has = |role| self.columns.iter().any(|column| column.role == role);
+        let has_reading = self.columns.iter().any(|column| column.quantity().is_some());
+        let mentions_gpu = self.columns.iter().any(|column| column.role != Role::Ignored && squash(&column.name).contains("gpu"));
+        self.columns.iter().any(Column::is_telling)
+            || (has_reading && mentions_gpu)
+            || (has(Role::Metric) && has(Role::Value) && has(Role::Time))
+    }
+
+    fn score(&self) -> usize {
+        let known = self.columns.iter().filter(|column| column.role != Role::Ignored).count();
+        // Cutting names at their spaces can turn up more known words, by accident.
+        let cuts_names = self.splitter.separator == Separator::Spaces
+            && self.columns.iter().any(|column| column.name.contains([',', ';', '|']));
+        if cuts_names { 0 } else { known }
+    }
+
+    pub(super) fn is_convincing(&self) -> bool {
+        self.dialect != Dialect::Plain && self.score() > 0 && self.splitter.separator != Separator::Spaces
+            || self.score() * 2 > self.columns.len() && self.score() > 1
+    }
+
+    /// Whether the line has this header's width, and a number under a reading.
+    pub(super) fn is_data(&mut self, line: &[u8]) -> bool {
+        let row = self.splitter.split(line, self.columns.len());
+        let mut readings = self.columns.iter().zip(row.iter()).filter(|(column, _)| {
+            matches!(column.role, Role::Reading(_) | Role::Value | Role::Unlabelled)
+        });
+        row.fits(self.columns.len()) && readings.any(|(_, cell)| is_number(cell))
+    }
+
+    /// Takes units from the row under the header, if that is what it holds.
+    pub(super) fn take_units(&mut self, line: &[u8]) {
+        let row = self.splitter.split(line, 0);
+        if row.len() < self.columns.len() || row.iter().any(is_number) {
+            return;
+        }
+        for (at, column) in self.columns.iter_mut().enumerate().filter(|(_, column)| column.unit.is_none()) {
+            if let Some(unit) = Unit::parse(row.cell(at))
+                && let Some(quantity) = column.quantity().and_then(|quantity| quantity.measured_in(unit))
+            {
+                (column.role, column.unit) = (Role::Reading(quantity), Some(unit));
+            }
+        }
+    }
+
+    /// Lets `--columns` fill in what the header leaves open. One option can cover a folder of
+    /// logs, so where the two disagree, the header is right.
+    pub(super) fn amend(&mut self, output: &mut Output) {
+        let Some(names) = &output.options.columns else { return };
+        let (given, _) = Column::parse_all(names);
+        if let [only] = &given[..]
+            && self.columns.iter().any(|column| column.role == Role::Unlabelled)
+        {
+            for column in self.columns.iter_mut().filter(|column| column.role == Role::Unlabelled) {
+                *column = Column { gpu: column.gpu.take(), ..only.clone() };
+            }
+            return;
+        }
+        let is_open = |column: &Column| matches!(column.role, Role::Ignored | Role::Unlabelled);
+        let is_vague = |column: &Column| column.quantity().is_some() && column.unit.is_none() && self.dialect == Dialect::Plain;
+        let agree = |(own, given): (&Column, &Column)| own.role == given.role || is_open(own) || is_open(given) || is_vague(own);
+        if given.len() == self.columns.len() && self.columns.iter().zip(&given).all(agree) {
+            for (own, given) in self.columns.iter_mut().zip(given) {
+                let unit = given.unit.or(own.unit.filter(|_| own.role == given.role));
+                *own = Column { unit, ..given };
+            }
+        } else {
+            output.warn("--columns does not match its header, and the header was used.".to_owned());
+        }
+    }
+}
+

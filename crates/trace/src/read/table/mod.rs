@@ -1,0 +1,207 @@
+//! Tables of text: CSV in any dialect, `nvidia-smi dmon`, `dcgmi dmon` and AMD's tools.
+
+mod head;
+mod header;
+mod headerless;
+mod split;
+mod torn;
+mod turns;
+
+use self::head::Head;
+use self::header::Header;
+use self::split::Splitter;
+use self::torn::LastCells;
+use self::turns::Turns;
+use super::cell::number::{self, Mark};
+use super::cell::time::Times;
+use super::cell::{is_missing, trim};
+use super::error::{Outcome, excerpt};
+use super::input::Stream;
+use super::lines::{self, Line};
+use super::output::{Damage, Output, Place, TORN};
+use super::rows::survey::Preview;
+use super::rows::{Cells, Rows};
+use crate::Signal;
+
+const WRONG_WIDTH: Damage = Damage::Row("with the wrong number of cells");
+const NO_READINGS: Damage = Damage::Row("with text in place of readings");
+/// After this many stray lines in a row, they are no longer tried as a new header.
+const PATIENCE: usize = 1000;
+
+pub(super) struct Table {
+    splitter: Splitter,
+    /// The header as written, for telling a repeat from a change.
+    names: Vec<String>,
+    header_line: Vec<u8>,
+    rows: Rows,
+    mark: Mark,
+    turns: Option<Turns>,
+    /// Reads the lines that hold only a time, where rows take their times from those.
+    stamps: Option<Times>,
+    last_cells: LastCells,
+    /// Whether the titles are over: the header or a row has come.
+    has_begun: bool,
+    follows_header: bool,
+    /// Lines since the last that made sense.
+    strays: usize,
+    /// A line that ended inside quotes, and its number.
+    open_line: Option<(Vec<u8>, u64)>,
+}
+
+/// Works out a table's layout from its first lines, if they hold one.
+pub(super) fn recognise(lines: &[&[u8]], output: &mut Output) -> Outcome<Option<Table>> {
+    let (header_line, mut header, names);
+    if let Some((at, found)) = Header::find(lines)? {
+        (header_line, names, header) = (lines[at], found.names(), found);
+        header.take_units(lines.get(at + 1).copied().unwrap_or_default());
+        header.amend(output);
+    } else if let Some(found) = headerless::header(lines, output)? {
+        (header_line, names, header) = (&[], found.names(), found);
+    } else {
+        return Ok(None);
+    }
+    output.format = header.dialect.format("csv");
+
+    let head = Head::scan(lines, header_line, &mut header, output);
+    // Our own recordings mix rates, which would pass for turns.
+    let is_ours = header.columns.iter().filter(|column| column.quantity().is_some()).all(|column| Signal::from_name(&column.name).is_some());
+    let last_cells = LastCells::new(&header.columns);
+    let rows = Rows::new(header.columns, &head.preview, output)?;
+    let turns = (!is_ours && !rows.tells_gpus_apart(&head.preview))
+        .then(|| Turns::detect(&head.preview, rows.numeric_columns(), &rows.preview_times(&head.preview), &head.blocks))
+        .flatten();
+    if let Some(Turns { gpus, .. }) = turns {
+        output.warn(format!(
+            "no GPU column, and its rows come in rounds of {gpus}, so they were read as {gpus} \
+             GPUs. To be sure, log the index too."
+        ));
+    }
+    let mut stamps = Times::new(None, Mark::Point, output.options.date_order);
+    // One time above many rows is when the log began or was saved, and says nothing of its pace.
+    let is_stamped = stamps.prime(&head.stamps) > 1 || (head.stamps.len() == 1 && head.preview.rows.len() == 1);
+    Ok(Some(Table {
+        splitter: header.splitter,
+        names,
+        header_line: header_line.to_vec(),
+        stamps: (is_stamped && !rows.is_timed()).then_some(stamps),
+        rows,
+        mark: head.preview.mark,
+        turns,
+        last_cells,
+        has_begun: false,
+        follows_header: false,
+        strays: 0,
+        open_line: None,
+    }))
+}
+
+impl Table {
+    pub(super) fn read(mut self, stream: Stream, output: &mut Output) -> Outcome {
+        lines::for_each(stream, |line| self.line(line, output))?;
+        if let Some((_, number)) = self.open_line {
+            output.discard(TORN, || Place::Line(number).to_string());
+        }
+        if let Some(stamps) = &self.stamps {
+            output.check_dates(stamps);
+        }
+        self.rows.finish(output)
+    }
+
+    #[inline]
+    fn line(&mut self, line: Line, output: &mut Output) -> Outcome {
+        if self.open_line.is_some() && self.close_quotes(line, output)? {
+            return Ok(());
+        }
+        let (width, place) = (self.names.len(), Place::Line(line.number));
+        let row = self.splitter.split(line.text, width);
+        let is_data = row.fits(width)
+            && (self.rows.has_number(&row) || is_blank_reading(line.text, &row, self.rows.numeric_columns()));
+        if !is_data || trim(line.text).starts_with(b"#") {
+            return self.other_line(line, output);
+        }
+        (self.has_begun, self.follows_header, self.strays) = (true, false, 0);
+        if self.last_cells.is_torn(row.cell(width - 1), line.is_ended) {
+            output.discard(TORN, || place.to_string());
+            return Ok(());
+        }
+        let turns = &mut self.turns;
+        self.rows.push(&row, place, |time_ns| turns.as_mut().map(|turns| turns.take(time_ns)), output)
+    }
+
+    /// Joins a row that a line break in a quoted cell has cut in two, and says whether it was one.
+    fn close_quotes(&mut self, line: Line, output: &mut Output) -> Outcome<bool> {
+        let Some((mut text, number)) = self.open_line.take() else { return Ok(false) };
+        let width = self.names.len();
+        let stands_alone = self.splitter.split(line.text, width).fits(width);
+        text.push(b'\n');
+        text.extend_from_slice(line.text);
+        if stands_alone || !self.splitter.split(&text, width).fits(width) {
+            output.discard(WRONG_WIDTH, || format!("line {number}, which has an unclosed quote"));
+            return Ok(false);
+        }
+        self.line(Line { text: &text, number, ..line }, output).map(|()| true)
+    }
+
+    fn other_line(&mut self, line: Line, output: &mut Output) -> Outcome {
+        let text = trim(line.text);
+        if !text.iter().any(u8::is_ascii_alphanumeric) {
+            return Ok(());
+        }
+        self.strays += 1;
+        let is_header = line.text == self.header_line || self.new_header(line.text, output)?;
+        let stamp_ns = match &mut self.stamps {
+            _ if is_header || !line.is_ended => None,
+            Some(stamps) => stamps.read_line(text),
+            None => Times::default().read_line(text),
+        };
+        if is_header || stamp_ns.is_some() {
+            output.stamp_ns = stamp_ns.filter(|_| self.stamps.is_some()).or(output.stamp_ns);
+            self.turns.iter_mut().for_each(Turns::start_round);
+            (self.follows_header, self.strays) = (is_header, 0);
+            self.has_begun |= is_header;
+            return Ok(());
+        }
+
+        let width = self.names.len();
+        let row = self.splitter.split(line.text, width);
+        let is_units = self.follows_header && self.strays == 1 && !row.iter().any(number::is_number);
+        if !self.has_begun || is_units || matches!(text[0], b'#' | b'=' | b'`') {
+            return Ok(());
+        }
+        let place = Place::Line(line.number);
+        if row.is_open {
+            self.open_line = Some((line.text.to_vec(), line.number));
+        } else if !line.is_ended && row.len() <= width {
+            output.discard(TORN, || place.to_string());
+        } else if row.fits(width) || !row.iter().any(number::is_number) {
+            output.discard(NO_READINGS, || format!("{place}, {}", excerpt(text)));
+        } else {
+            output.discard(WRONG_WIDTH, || format!("{place}, {} for {width} columns", row.len()));
+        }
+        // A GPU that has failed prints its message in its turn.
+        self.turns.iter_mut().for_each(|turns| _ = turns.take(None));
+        Ok(())
+    }
+
+    /// Takes up a header that differs from the last, as after a driver update or a new query.
+    fn new_header(&mut self, text: &[u8], output: &mut Output) -> Outcome<bool> {
+        let parse = || Header::parse(text, self.splitter.separator).filter(Header::is_convincing);
+        let Some(header) = (self.has_begun && self.strays < PATIENCE).then(parse).flatten() else { return Ok(false) };
+        header.check()?;
+        self.header_line = text.to_vec();
+        if header.names() != self.names {
+            self.rows.finish(output)?;
+            self.names = header.names();
+            self.last_cells = LastCells::new(&header.columns);
+            self.splitter = header.splitter;
+            self.rows = Rows::new(header.columns, &Preview { rows: Vec::new(), mark: self.mark }, output)?;
+        }
+        Ok(true)
+    }
+}
+
+/// Whether a row names a GPU or a time, and marks every reading as missing.
+fn is_blank_reading(line: &[u8], row: &impl Cells, readings: &[usize]) -> bool {
+    readings.iter().all(|&column| is_missing(row.cell(column)))
+        && (line.iter().any(u8::is_ascii_digit) || super::cell::contains(line, "N/A") || line.contains(&b'['))
+}

@@ -1,0 +1,170 @@
+//! Cuts a line into cells.
+
+use std::ops::Range;
+
+use crate::read::cell::number::is_number;
+use crate::read::cell::trim;
+use crate::read::limits;
+use crate::read::rows::Cells;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Separator {
+    Byte(u8),
+    /// Runs of spaces, as in the aligned columns of `dmon`.
+    Spaces,
+}
+
+impl Separator {
+    pub(super) const ALL: [Self; 5] =
+        [Self::Byte(b','), Self::Byte(b';'), Self::Byte(b'\t'), Self::Byte(b'|'), Self::Spaces];
+}
+
+/// A line with the places of its cells.
+#[derive(Clone, Copy)]
+pub(super) struct Row<'a> {
+    line: &'a [u8],
+    spans: &'a [Range<usize>],
+    /// Whether the line ends inside quotes.
+    pub(super) is_open: bool,
+}
+
+impl Cells for Row<'_> {
+    #[inline]
+    fn cell(&self, column: usize) -> &[u8] {
+        self.spans.get(column).map_or(&[], |span| trim(&self.line[span.clone()]))
+    }
+}
+
+impl Row<'_> {
+    pub(super) fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.len()).map(|column| self.cell(column))
+    }
+
+    /// Whether it has `width` cells, apart from the empty ones that spreadsheets add at the end.
+    #[inline]
+    pub(super) fn fits(&self, width: usize) -> bool {
+        !self.is_open && self.len() >= width && (width..self.len()).all(|column| self.cell(column).is_empty())
+    }
+
+    pub(super) fn to_vec(self, width: usize) -> Vec<Vec<u8>> {
+        self.iter().take(width).map(<[u8]>::to_vec).collect()
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Splitter {
+    pub(super) separator: Separator,
+    /// Between spaces, a time is several words. This column takes the words that are left over.
+    pub(super) elastic_column: Option<usize>,
+    spans: Vec<Range<usize>>,
+}
+
+impl Splitter {
+    pub(super) fn new(separator: Separator) -> Self {
+        Self { separator, elastic_column: None, spans: Vec::new() }
+    }
+
+    /// Splits a line that should have `width` cells, or any number for 0.
+    #[inline]
+    pub(super) fn split<'a>(&'a mut self, line: &'a [u8], width: usize) -> Row<'a> {
+        self.spans.clear();
+        let mut is_open = false;
+        match self.separator {
+            Separator::Spaces => self.split_words(line, width),
+            Separator::Byte(separator) => {
+                if memchr::memchr(b'"', line).is_some() || self.split_plain(line, separator) != width {
+                    is_open = self.split_quoted(line, separator);
+                }
+            }
+        }
+        Row { line, spans: &self.spans, is_open }
+    }
+
+    /// Looks at eight bytes a time. Cells are too short for `memchr` to repay its start-up.
+    #[inline]
+    fn split_plain(&mut self, line: &[u8], separator: u8) -> usize {
+        const LOW_BITS: u64 = 0x7f7f_7f7f_7f7f_7f7f;
+        let pattern = u64::from_ne_bytes([separator; 8]);
+        let (words, tail) = line.as_chunks::<8>();
+        let mut padded = [0; 8];
+        padded.iter_mut().zip(tail).for_each(|(slot, byte)| *slot = *byte);
+        let mut start = 0;
+        for (number, word) in words.iter().chain([&padded]).enumerate() {
+            let differs = u64::from_le_bytes(*word) ^ pattern;
+            let mut matches = !(((differs & LOW_BITS) + LOW_BITS) | differs | LOW_BITS);
+            while matches != 0 {
+                let end = number * 8 + matches.trailing_zeros() as usize / 8;
+                self.spans.push(start..end);
+                start = end + 1;
+                matches &= matches - 1;
+            }
+        }
+        self.spans.push(start..line.len());
+        self.spans.len()
+    }
+
+    /// Keeps quoted text whole, and also the lists that `amd-smi` leaves unquoted, as in `[0, 0]`.
+    fn split_quoted(&mut self, line: &[u8], separator: u8) -> bool {
+        self.spans.clear();
+        let find = |byte, from: usize| memchr::memchr(byte, &line[from..]).map(|at| at + from);
+        let mut start = 0;
+        while start <= line.len() && self.spans.len() <= limits::COLUMNS {
+            let first = start + line[start..].iter().take_while(|&&byte| byte == b' ').count();
+            let (mut quoted, mut resume) = (None, first);
+            if line.get(first) == Some(&b'"') {
+                resume += 1;
+                while quoted.is_none() {
+                    let Some(quote) = find(b'"', resume) else { return true };
+                    let doubled = line.get(quote + 1) == Some(&b'"');
+                    quoted = (!doubled).then_some(first + 1..quote);
+                    resume = quote + 1 + usize::from(doubled);
+                }
+            } else if line.get(first) == Some(&b'[') {
+                let close = memchr::memchr2(b'[', b']', &line[first + 1..]).map(|at| at + first + 1);
+                resume = close.filter(|&at| line[at] == b']').unwrap_or(first);
+            }
+            let end = find(separator, resume).unwrap_or(line.len());
+            self.spans.push(quoted.unwrap_or(start..end));
+            start = end + 1;
+        }
+        false
+    }
+
+    fn split_words(&mut self, line: &[u8], width: usize) {
+        let mut at = 0;
+        while let Some(gap) = line[at..].iter().position(|&byte| byte > b' ') {
+            let start = at + gap;
+            at = start + line[start..].iter().take_while(|&&byte| byte > b' ').count();
+            match self.spans.last_mut() {
+                Some(last) if belong_together(&line[last.clone()], gap, &line[start..at]) => last.end = at,
+                _ if &line[start..at] == b"#" => {}
+                _ => self.spans.push(start..at),
+            }
+        }
+        if let Some(column) = self.elastic_column.filter(|_| width > 0 && self.spans.len() > width) {
+            let last = column + self.spans.len() - width;
+            self.spans[column].end = self.spans[last].end;
+            self.spans.drain(column + 1..=last);
+        }
+    }
+}
+
+/// Whether two words are one cell: `GPU 0`, `126 W`, `Temp (DieEdge)` or `NPS1, SPX`.
+#[inline]
+fn belong_together(left: &[u8], gap: usize, right: &[u8]) -> bool {
+    const UNITS: [&str; 12] = ["%", "W", "C", "°C", "J", "MHz", "Mhz", "MB", "MiB", "GB", "GiB", "Mb/s"];
+    if left.ends_with(b",") {
+        return true;
+    }
+    gap == 1
+        && match right[0] {
+            b'0'..=b'9' => matches!(left, b"GPU" | b"GPU-I" | b"GPU-CI"),
+            b'(' => true,
+            b'[' => left[0].is_ascii_alphabetic() && left != b"GPU",
+            _ => UNITS.iter().any(|unit| unit.as_bytes() == right) && is_number(left),
+        }
+}

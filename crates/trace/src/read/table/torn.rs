@@ -1,0 +1,35 @@
+//! Tells a last line that merely lacks its line end from one that was cut inside its last cell.
+
+use crate::read::cell::is_missing;
+use crate::read::columns::{Column, Role};
+
+/// What the cells of the last column have looked like.
+pub(super) struct LastCells {
+    matters: bool,
+    seen: u64,
+    shortest: usize,
+    /// The last cell's final byte, which is the end of its unit if it has one.
+    ending: u8,
+}
+
+impl LastCells {
+    pub(super) fn new(columns: &[Column]) -> Self {
+        let matters = columns.last().is_some_and(|column| column.role != Role::Ignored);
+        Self { matters, seen: 0, shortest: usize::MAX, ending: b'0' }
+    }
+
+    #[inline]
+    pub(super) fn is_torn(&mut self, cell: &[u8], is_ended: bool) -> bool {
+        let Some(&ending) = cell.last() else { return false };
+        if is_ended {
+            if cell.len() < self.shortest && !is_missing(cell) {
+                self.shortest = cell.len();
+            }
+            (self.seen, self.ending) = (self.seen + 1, ending);
+            return false;
+        }
+        let lost_unit = cell[0].is_ascii_digit() && matches!(self.ending, b'%' | b'W' | b'B' | b'z') && ending != self.ending;
+        let lost_digits = self.seen >= 3 && self.ending.is_ascii_hexdigit() && cell.len() < self.shortest;
+        self.matters && !is_missing(cell) && (lost_unit || lost_digits)
+    }
+}
