@@ -15,8 +15,10 @@ const QUERY_HINT: &str = "Log with `nvidia-smi --query-gpu=timestamp,index,utili
 pub(super) fn read_text(head: &[u8], stream: Stream, output: &mut Output) -> Outcome {
     let lines = lines::of_head(head);
     if lines.is_empty() {
-        let cause = output.watch.damage.take();
-        return Err(cause.map_or_else(|| Stop::Unrecognised("it is empty.".to_owned()), Stop::Invalid));
+        let cause = output.watch.damage.get().cloned();
+        return Err(
+            cause.map_or_else(|| Stop::Unrecognised("it is empty.".to_owned()), Stop::Invalid)
+        );
     }
     let opening = || lines.iter().take(PREAMBLE_LINES).map(|line| trim(line));
     if opening().any(|line| contains(line, "Kernel Name") && contains(line, "Process ID")) {
@@ -38,20 +40,30 @@ pub(super) fn read_text(head: &[u8], stream: Stream, output: &mut Output) -> Out
     match table::recognise(before_json, output) {
         Ok(Some(table)) => table.read(stream, output),
         _ if json_at.is_some() => json::read(stream, output),
-        Ok(None) => Err(Stop::Unrecognised(explain(head))),
+        Ok(None) => {
+            let first_line =
+                lines::check_length(lines[0].len(), 1).err().filter(|_| !is_binary(head));
+            Err(Stop::Unrecognised(
+                first_line.map_or_else(|| explain(head), |stop| stop.to_string()),
+            ))
+        }
         Err(stop) => Err(stop),
     }
 }
 
+fn is_binary(head: &[u8]) -> bool {
+    head.iter().take(1024).any(|&byte| byte < b'\t')
+}
+
 fn explain(head: &[u8]) -> String {
-    let is_binary = head.iter().take(1024).any(|&byte| byte < b'\t');
     if contains(head, "NVIDIA-SMI has failed") || contains(head, "Failed to initialize NVML") {
-        "it holds nvidia-smi's error message and no readings. Fix the driver, and log again.".to_owned()
+        "it holds nvidia-smi's error message and no readings. Fix the driver, and log again."
+            .to_owned()
     } else if contains(head, "| NVIDIA-SMI") || contains(head, "NVSMI LOG") {
         format!("nvidia-smi's display for people, which is not read. {QUERY_HINT}")
     } else if head.starts_with(b"version https://git-lfs") {
         "a Git LFS pointer. Fetch the log with `git lfs pull`.".to_owned()
-    } else if is_binary {
+    } else if is_binary(head) {
         "binary data in no format that is known.".to_owned()
     } else {
         "no GPU telemetry was recognised. If it is a table of readings, name its columns with --columns.".to_owned()

@@ -1,6 +1,6 @@
 //! Undoes a log's compression and text encoding.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::io::{self, Cursor, Read};
 use std::rc::Rc;
 
@@ -22,7 +22,7 @@ pub(super) type Stream<'a> = Box<dyn Read + 'a>;
 pub(super) struct Watch {
     /// The text read since the last reading was found.
     pub(super) barren_bytes: Cell<usize>,
-    pub(super) damage: Cell<Option<String>>,
+    pub(super) damage: OnceCell<String>,
 }
 
 pub(super) enum Input<'a> {
@@ -31,21 +31,32 @@ pub(super) enum Input<'a> {
     Text(Vec<u8>, Stream<'a>),
 }
 
-pub(super) fn open<'a>(stored: impl Read + 'a, options: &'a Options, watch: &Rc<Watch>) -> Outcome<Input<'a>> {
+pub(super) fn open<'a>(
+    stored: impl Read + 'a,
+    options: &'a Options,
+    watch: &Rc<Watch>,
+) -> Outcome<Input<'a>> {
     let counted: Stream = Box::new(Counted { stored, options });
     let (mut magic, mut stream) = peek(counted, MAGIC_BYTES)?;
     // Log rotation and downloads can each add a layer.
     for _ in 0..2 {
         let decoder: Stream = match magic[..] {
             [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(stream)),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Box::new(zstd::Decoder::new(stream)?),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                Box::new(zstd::Decoder::new(stream)?)
+            }
             _ => break,
         };
-        (magic, stream) = peek(Box::new(Salvaged { decoder, watch: Rc::clone(watch), ended: false }), MAGIC_BYTES)?;
+        (magic, stream) = peek(
+            Box::new(Salvaged { decoder, watch: Rc::clone(watch), ended: false }),
+            MAGIC_BYTES,
+        )?;
     }
     if magic.starts_with(PARQUET_MAGIC) {
         let mut bytes = Vec::new();
-        if stream.take(limits::PIPED_PARQUET_BYTES as u64 + 1).read_to_end(&mut bytes)? > limits::PIPED_PARQUET_BYTES {
+        if stream.take(limits::PIPED_PARQUET_BYTES as u64 + 1).read_to_end(&mut bytes)?
+            > limits::PIPED_PARQUET_BYTES
+        {
             refuse!(
                 "more than {} MiB of Parquet in a pipe or a compressed file. Give the plain file.",
                 limits::PIPED_PARQUET_BYTES / limits::MIB
@@ -57,12 +68,29 @@ pub(super) fn open<'a>(stored: impl Read + 'a, options: &'a Options, watch: &Rc<
         return Err(Stop::Unrecognised(kind.to_owned()));
     }
     if let Some(encoding) = utf16(&magic) {
-        stream = Box::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).strip_bom(true).build(stream));
+        stream = Box::new(
+            DecodeReaderBytesBuilder::new().encoding(Some(encoding)).strip_bom(true).build(stream),
+        );
     } else if magic.starts_with("\u{feff}".as_bytes()) {
         stream.read_exact(&mut [0; 3])?;
     }
-    let (head, stream) = peek(Box::new(Watched { stream, watch: Rc::clone(watch) }), limits::HEAD_BYTES)?;
+    let (head, stream) = peek_lines(Box::new(Watched { stream, watch: Rc::clone(watch) }))?;
     Ok(Input::Text(head, stream))
+}
+
+/// The whole lines in the start of a text. Where they are long, it looks further.
+fn peek_lines(stream: Stream<'_>) -> io::Result<(Vec<u8>, Stream<'_>)> {
+    const FEWEST_LINE_ENDS: usize = 8;
+    let mut bytes = limits::HEAD_BYTES;
+    let (mut head, mut stream) = peek(stream, bytes)?;
+    if memchr::memchr2_iter(b'\n', b'\r', &head).nth(FEWEST_LINE_ENDS).is_none() {
+        bytes = 3 * limits::LINE_BYTES;
+        (head, stream) = peek(stream, bytes)?;
+    }
+    if head.len() == bytes {
+        head.truncate(memchr::memrchr2(b'\n', b'\r', &head).unwrap_or(bytes));
+    }
+    Ok((head, stream))
 }
 
 fn peek(mut stream: Stream<'_>, bytes: usize) -> io::Result<(Vec<u8>, Stream<'_>)> {
@@ -76,14 +104,22 @@ fn peek(mut stream: Stream<'_>, bytes: usize) -> io::Result<(Vec<u8>, Stream<'_>
 
 fn unsupported(magic: &[u8]) -> Option<&'static str> {
     Some(match magic {
-        [b'P', b'K', 3, 4, ..] => "a zip archive or a spreadsheet. Unpack it, or save the sheet as CSV.",
+        [b'P', b'K', 3, 4, ..] => {
+            "a zip archive or a spreadsheet. Unpack it, or save the sheet as CSV."
+        }
         [0xd0, 0xcf, 0x11, 0xe0, ..] => "an Excel workbook. Save the sheet as CSV.",
         [b'B', b'Z', b'h', b'1'..=b'9', ..] => "compressed with bzip2. Pipe it through bzcat.",
         [0xfd, b'7', b'z', b'X', b'Z', ..] => "compressed with xz. Pipe it through xzcat.",
-        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => "compressed more than twice. Unpack it first.",
+        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+            "compressed more than twice. Unpack it first."
+        }
         [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => "UTF-32 text. Save it as UTF-8.",
-        [b':', b'W', b'&', b'B', ..] => "a binary W&B run. Export its system metrics as CSV or JSON lines.",
-        _ if magic.get(257..262) == Some(b"ustar") => "a tar archive. Unpack it, and give the folder.",
+        [b':', b'W', b'&', b'B', ..] => {
+            "a binary W&B run. Export its system metrics as CSV or JSON lines."
+        }
+        _ if magic.get(257..262) == Some(b"ustar") => {
+            "a tar archive. Unpack it, and give the folder."
+        }
         _ => return None,
     })
 }
@@ -91,8 +127,8 @@ fn unsupported(magic: &[u8]) -> Option<&'static str> {
 /// Without a byte-order mark, UTF-16 shows in the zero that goes with each ASCII character.
 fn utf16(magic: &[u8]) -> Option<&'static Encoding> {
     match magic {
-        [0xff, 0xfe, ..] | [1.., 0, 1.., 0, 1.., 0, ..] => Some(UTF_16LE),
-        [0xfe, 0xff, ..] | [0, 1.., 0, 1.., 0, 1.., ..] => Some(UTF_16BE),
+        [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0, 1..=255, 0, ..] => Some(UTF_16LE),
+        [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255, 0, 1..=255, ..] => Some(UTF_16BE),
         _ => None,
     }
 }
@@ -128,9 +164,9 @@ impl Read for Salvaged<'_> {
         match self.decoder.read(buffer) {
             Err(error) if error.raw_os_error().is_none() => {
                 self.ended = true;
-                self.watch.damage.set(Some(format!(
+                self.watch.damage.get_or_init(|| format!(
                     "the compressed data is damaged or cut short ({error}), and was read up to there."
-                )));
+                ));
                 Ok(0)
             }
             result => result,

@@ -21,12 +21,7 @@ pub(super) fn for_each(mut stream: Stream, mut visit: impl FnMut(Line) -> Outcom
     let mut buffer = vec![0; READ_BYTES];
     let (mut kept, mut number, mut after_return) = (0, 1, false);
     loop {
-        if kept > limits::LINE_BYTES {
-            refuse!(
-                "line {number} is longer than {} MiB. Check that the log's line ends are intact.",
-                limits::LINE_BYTES / limits::MIB
-            );
-        }
+        check_length(kept, number)?;
         buffer.resize(buffer.len().max(kept + READ_BYTES / 2), 0);
         let filled = kept + stream.read(&mut buffer[kept..])?;
         if filled == kept {
@@ -38,6 +33,7 @@ pub(super) fn for_each(mut stream: Stream, mut visit: impl FnMut(Line) -> Outcom
             let ends_crlf = after_return && end == start && buffer[end] == b'\n';
             after_return = buffer[end] == b'\r';
             if end > start {
+                check_length(end - start, number)?;
                 visit(Line { text: &buffer[start..end], number, is_ended: true })?;
             }
             number += u64::from(!ends_crlf);
@@ -48,12 +44,18 @@ pub(super) fn for_each(mut stream: Stream, mut visit: impl FnMut(Line) -> Outcom
     }
 }
 
-/// The whole lines in the start of a log, without the blank ones.
+pub(super) fn check_length(bytes: usize, number: u64) -> Outcome {
+    if bytes > limits::LINE_BYTES {
+        refuse!(
+            "line {number} is longer than {} MiB. Check that the log's line ends are intact.",
+            limits::LINE_BYTES / limits::MIB
+        );
+    }
+    Ok(())
+}
+
+/// The lines in the start of a log, without the blank ones.
 pub(super) fn of_head(head: &[u8]) -> Vec<&[u8]> {
-    let whole = match memchr::memrchr2(b'\n', b'\r', head) {
-        Some(end) if head.len() == limits::HEAD_BYTES => &head[..end],
-        _ => head,
-    };
-    let lines = whole.split(|&byte| byte == b'\n' || byte == b'\r');
+    let lines = head.split(|&byte| byte == b'\n' || byte == b'\r');
     lines.filter(|line| !super::cell::trim(line).is_empty()).collect()
 }

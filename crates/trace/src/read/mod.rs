@@ -28,6 +28,7 @@ mod parquet;
 mod prometheus;
 mod rows;
 mod source;
+mod stalled;
 mod table;
 mod tracks;
 mod xml;

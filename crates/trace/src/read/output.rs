@@ -9,8 +9,8 @@ use super::cell::time::Times;
 use super::error::{Outcome, Stop, refuse};
 use super::input::Watch;
 use super::tracks::{Identity, Tracks};
-use super::{Options, Summary, limits};
-use crate::{Clock, FORMAT_VERSION, Metadata, Sample, Track};
+use super::{Options, Summary, limits, stalled};
+use crate::{Clock, FORMAT_VERSION, Metadata, Sample, Track, format_time};
 
 /// No GPU log is older, so smaller times count from the start of a run.
 const START_OF_1971_NS: i64 = 365 * 86_400 * 1_000_000_000;
@@ -24,7 +24,9 @@ pub(super) enum Damage {
 
 pub(super) const BAD_TIME: Damage = Damage::Row("without a readable time");
 pub(super) const OUT_OF_RANGE: Damage = Damage::Value("that no GPU could report");
-pub(super) const TORN: Damage = Damage::Row("cut short, as when a logger is stopped while it writes");
+const STALLED: Damage = Damage::Value("from profiling counters that all read 0 on a busy GPU");
+pub(super) const TORN: Damage =
+    Damage::Row("cut short, as when a logger is stopped while it writes");
 
 /// Where something was found, for a message.
 #[derive(Clone, Copy)]
@@ -49,6 +51,7 @@ struct Pace {
     /// The time that its untimed samples count from, and how many there have been since.
     stamp_ns: Option<i64>,
     since_stamp: i64,
+    sampler: stalled::Sampler,
 }
 
 struct Tally {
@@ -107,7 +110,7 @@ impl<'a> Output<'a> {
             (Some(time_ns), None) if time_ns < START_OF_1971_NS => Clock::Elapsed,
             (Some(_), None) => Clock::Utc,
         };
-        let number = self.tracks.number(identity, clock)?;
+        let number = self.tracks.position(identity, clock)?;
         self.paces.resize(self.tracks.all().len(), Pace::default());
         Ok(number)
     }
@@ -121,7 +124,8 @@ impl<'a> Output<'a> {
         }
         self.assumed_spacing |= pace.since_stamp > 0 && self.options.interval.is_none();
         let interval = self.options.interval.unwrap_or(Duration::from_secs(1));
-        let offset_ns = i64::try_from(interval.as_nanos()).unwrap_or(i64::MAX).saturating_mul(pace.since_stamp);
+        let offset_ns =
+            i64::try_from(interval.as_nanos()).unwrap_or(i64::MAX).saturating_mul(pace.since_stamp);
         pace.since_stamp += 1;
         stamp_ns.unwrap_or(0).saturating_add(offset_ns)
     }
@@ -132,7 +136,9 @@ impl<'a> Output<'a> {
         // Readings at mixed rates, and a clock that is being steered, stay within this.
         const SLACK_NS: i64 = 10_000_000_000;
         let last_ns = self.paces[track].last_ns.replace(time_ns);
-        if last_ns.is_some_and(|last_ns| time_ns < last_ns.saturating_sub(SLACK_NS)) && !self.stepped_back {
+        if last_ns.is_some_and(|last_ns| time_ns < last_ns.saturating_sub(SLACK_NS))
+            && !self.stepped_back
+        {
             self.stepped_back = true;
             self.warn(format!("time runs backwards at {place}. Sort the rows by time, or split the log where it was joined."));
         }
@@ -165,9 +171,16 @@ impl<'a> Output<'a> {
 
     #[inline]
     pub(super) fn emit(&mut self, track: usize, sample: &Sample) -> Outcome {
+        if self.paces[track].sampler.has_failed(sample) && self.metadata.is_none() {
+            let mut sample = sample.clone();
+            for _ in 0..stalled::clear(&mut sample) {
+                self.discard(STALLED, || format_time(sample.time_ns));
+            }
+            return self.emit(track, &sample);
+        }
         self.samples += 1;
         self.note_progress();
-        match (self.sink)(&self.tracks.all()[track], sample) {
+        match (self.sink)(self.tracks.announce(track), sample) {
             ControlFlow::Continue(()) => Ok(()),
             ControlFlow::Break(()) => Err(Stop::Asked),
         }
@@ -218,7 +231,7 @@ impl<'a> Output<'a> {
 
     pub(super) fn finish(self, name: &str) -> Outcome<Summary> {
         let mut warnings: Vec<_> = self.tallies.iter().map(Tally::warning).collect();
-        warnings.extend(self.watch.damage.take());
+        warnings.extend(self.watch.damage.get().cloned());
         warnings.extend(self.warnings);
         let Some(first) = self.tracks.all().first().filter(|_| self.samples > 0) else {
             match warnings.first() {

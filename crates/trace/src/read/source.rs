@@ -95,7 +95,8 @@ impl Source {
 /// These often quote a log as an example, which must not pass for one more GPU.
 fn is_document(path: &Path) -> bool {
     const ENDINGS: [&str; 9] = ["md", "rst", "html", "py", "ipynb", "sh", "rs", "yaml", "yml"];
-    path.extension().is_some_and(|ending| ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)))
+    path.extension()
+        .is_some_and(|ending| ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)))
 }
 
 fn read_file(path: &Path, output: &mut Output) -> Outcome {
@@ -109,7 +110,9 @@ fn read_file(path: &Path, output: &mut Output) -> Outcome {
     if sidecar.is_file() {
         match fs::read(&sidecar) {
             Ok(json) => output.add_metadata(&json)?,
-            Err(error) => output.warn(format!("ignored {}: {}", sidecar.display(), Stop::from(error))),
+            Err(error) => {
+                output.warn(format!("ignored {}: {}", sidecar.display(), Stop::from(error)))
+            }
         }
     }
     read_stream(magic.chain(file), output)

@@ -9,6 +9,8 @@ use super::error::{Outcome, refuse};
 use super::limits;
 use crate::{Clock, Gpu, Track};
 
+const UNANNOUNCED: usize = usize::MAX;
+
 /// What a row says of its GPU.
 #[derive(Default)]
 pub(super) struct Identity {
@@ -43,9 +45,13 @@ impl Identity {
     /// A column called `gpu` or `device` can hold any part of an identity.
     fn offer_index(&mut self, text: String) {
         let lower = text.to_ascii_lowercase();
-        let after = |word| whole_number(lower.strip_prefix(word)?.trim_start_matches([' ', ':', '_', '-', '#']));
+        let after = |word| {
+            whole_number(lower.strip_prefix(word)?.trim_start_matches([' ', ':', '_', '-', '#']))
+        };
         let gpu = &mut self.gpu;
-        if let Some(index) = ["", "gpu", "card", "cuda", "nvidia", "device"].into_iter().find_map(after) {
+        if let Some(index) =
+            ["", "gpu", "card", "cuda", "nvidia", "device"].into_iter().find_map(after)
+        {
             gpu.index.get_or_insert(index);
         } else if let Some(instance) = after("gpu-i") {
             gpu.mig_instance.get_or_insert(instance);
@@ -63,7 +69,9 @@ impl Identity {
 /// pandas writes 0 as 0.0 in a column that has a gap.
 fn whole_number(text: &str) -> Option<u32> {
     match number::parse(text.as_bytes(), Mark::Point) {
-        Cell::Number(value, []) if f64::from(value as u32) == value && !text.contains('x') => Some(value as u32),
+        Cell::Number(value, []) if f64::from(value as u32) == value && !text.contains('x') => {
+            Some(value as u32)
+        }
         _ => None,
     }
 }
@@ -80,6 +88,7 @@ enum Key {
 pub(super) struct Tracks {
     all: Vec<Track>,
     numbers: HashMap<(Key, Option<u32>), usize>,
+    announced: usize,
 }
 
 impl Tracks {
@@ -87,8 +96,20 @@ impl Tracks {
         &self.all
     }
 
-    /// The number of this GPU's track, which is made on first sight.
-    pub(super) fn number(&mut self, identity: Identity, clock: Clock) -> Outcome<usize> {
+    /// A track as the sink sees it. Series are sorted by time before they go out, so the order of
+    /// first samples can differ from the order of first sight.
+    #[inline]
+    pub(super) fn announce(&mut self, position: usize) -> &Track {
+        let track = &mut self.all[position];
+        if track.number == UNANNOUNCED {
+            track.number = self.announced;
+            self.announced += 1;
+        }
+        track
+    }
+
+    /// The position of this GPU's track, which is made on first sight.
+    pub(super) fn position(&mut self, identity: Identity, clock: Clock) -> Outcome<usize> {
         let Identity { gpu, slot } = identity;
         let by_place = match gpu.index {
             Some(index) => Key::Index(gpu.host.clone(), index),
@@ -110,7 +131,7 @@ impl Tracks {
         // A card that stops answering can lose its UUID and keep its place.
         self.numbers.insert(by_place, number);
         self.numbers.extend(by_uuid.map(|key| (key, number)));
-        self.all.push(Track { number, gpu, clock });
+        self.all.push(Track { number: UNANNOUNCED, gpu, clock });
         Ok(number)
     }
 }
@@ -172,4 +193,3 @@ impl Spellings {
         Ok(position)
     }
 }
-

@@ -58,7 +58,8 @@ pub(super) fn read(stream: Stream, output: &mut Output) -> Outcome {
     output.format = "nvidia-smi-xml";
     let mut reader = Reader::from_reader(BufReader::new(stream));
     let config = reader.config_mut();
-    (config.check_end_names, config.allow_unmatched_ends, config.allow_dangling_amp) = (false, true, true);
+    (config.check_end_names, config.allow_unmatched_ends, config.allow_dangling_amp) =
+        (false, true, true);
     let (mut report, mut buffer) = (Report::default(), Vec::new());
     loop {
         buffer.clear();
@@ -69,7 +70,8 @@ pub(super) fn read(stream: Stream, output: &mut Output) -> Outcome {
             Ok(Event::CData(text)) => report.add_text(&text),
             Ok(Event::GeneralRef(entity)) => {
                 let name = String::from_utf8_lossy(&entity);
-                let resolved = quick_xml::escape::unescape(&format!("&{name};")).map(|text| text.into_owned());
+                let resolved =
+                    quick_xml::escape::unescape(&format!("&{name};")).map(|text| text.into_owned());
                 report.add_text(resolved.unwrap_or_default().as_bytes());
             }
             Ok(Event::Eof) | Err(quick_xml::Error::Syntax(_)) => break,
@@ -102,7 +104,8 @@ struct Gpu {
 
 impl Report {
     fn open(&mut self, name: &[u8], output: &mut Output) -> Outcome {
-        let name = String::from_utf8_lossy(&name[..name.len().min(limits::LABEL_BYTES)]).replace('/', "");
+        let name =
+            String::from_utf8_lossy(&name[..name.len().min(limits::LABEL_BYTES)]).replace('/', "");
         if name == ROOT {
             self.drop_open_gpu(output);
             self.path.clear();
@@ -114,7 +117,11 @@ impl Report {
         self.path.extend([&name, "/"]);
         self.text.clear();
         if self.inner_path() == Some("gpu") {
-            self.gpu = Some(Gpu { place: Place::Line(self.lines_done + 1), fields: Vec::new(), throttle_mask: None });
+            self.gpu = Some(Gpu {
+                place: Place::Line(self.lines_done + 1),
+                fields: Vec::new(),
+                throttle_mask: None,
+            });
         }
         Ok(())
     }
@@ -166,15 +173,21 @@ impl Report {
 
 impl Gpu {
     fn add(&mut self, path: &str, text: &[u8]) {
-        let path = path.strip_prefix("gpu_").filter(|rest| rest.starts_with("power_readings")).unwrap_or(path);
-        if let Some((_, name)) = PATHS.iter().find(|(known, _)| *known == path && !is_missing(text)) {
+        let path = path
+            .strip_prefix("gpu_")
+            .filter(|rest| rest.starts_with("power_readings"))
+            .unwrap_or(path);
+        if let Some((_, name)) = PATHS.iter().find(|(known, _)| *known == path && !is_missing(text))
+        {
             self.fields.retain(|(known, _)| known != name);
             self.fields.push(((*name).to_owned(), text.to_vec()));
-        } else if (path.starts_with("clocks_throttle_reasons/") || path.starts_with("clocks_event_reasons/"))
+        } else if (path.starts_with("clocks_throttle_reasons/")
+            || path.starts_with("clocks_event_reasons/"))
             && let Some(bit) = THROTTLE_REASONS.iter().position(|reason| path.ends_with(reason))
             && !is_missing(text)
         {
-            *self.throttle_mask.get_or_insert(0) |= u32::from(text.eq_ignore_ascii_case(b"active")) << bit;
+            *self.throttle_mask.get_or_insert(0) |=
+                u32::from(text.eq_ignore_ascii_case(b"active")) << bit;
         }
     }
 }

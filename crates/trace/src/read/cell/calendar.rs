@@ -17,9 +17,24 @@ const MONTHS: [&str; 12] = [
 const FILLER: &str = "t z at st nd rd th mon tue wed thu fri sat sun mo di mi do fr sa so";
 /// Abbreviations that name one offset, in hours. CST, IST and BST name several.
 const ZONES: &[(&str, i64)] = &[
-    ("cet", 1), ("cest", 2), ("eet", 2), ("eest", 3), ("msk", 3), ("hkt", 8), ("sgt", 8),
-    ("jst", 9), ("kst", 9), ("aest", 10), ("aedt", 11), ("edt", -4), ("est", -5), ("cdt", -5),
-    ("mdt", -6), ("mst", -7), ("pdt", -7), ("pst", -8),
+    ("cet", 1),
+    ("cest", 2),
+    ("eet", 2),
+    ("eest", 3),
+    ("msk", 3),
+    ("hkt", 8),
+    ("sgt", 8),
+    ("jst", 9),
+    ("kst", 9),
+    ("aest", 10),
+    ("aedt", 11),
+    ("edt", -4),
+    ("est", -5),
+    ("cdt", -5),
+    ("mdt", -6),
+    ("mst", -7),
+    ("pdt", -7),
+    ("pst", -8),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +72,8 @@ pub(super) fn fraction_ns(digits: &[u8]) -> Option<i64> {
 /// The value of up to 18 digits.
 #[inline]
 pub(super) fn integer(digits: &[u8]) -> Option<i64> {
-    let push = |sum: i64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0'));
+    let push =
+        |sum: i64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0'));
     if digits.len() > 18 { None } else { digits.iter().try_fold(0, push) }
 }
 
@@ -90,15 +106,21 @@ pub(super) fn parse(text: &[u8]) -> Option<Stamp> {
     let (hour, minute) = (rest.next()?, rest.next()?);
     let second = rest.next_if(|field| field.after == b':' || colon.is_none());
     let last = second.as_ref().unwrap_or(&minute).span.end;
-    let fraction = rest.next_if(|field| field.span.start == last + 1 && b".,:".contains(&field.after));
-    let fraction_ns = fraction.as_ref().map_or(Some(0), |field| fraction_ns(&text[field.span.clone()]))?;
+    let fraction =
+        rest.next_if(|field| field.span.start == last + 1 && b".,:".contains(&field.after));
+    let fraction_ns =
+        fraction.as_ref().map_or(Some(0), |field| fraction_ns(&text[field.span.clone()]))?;
     while let Some(field) = rest.next() {
         if b"+-".contains(&field.after) {
             let (hours, minutes) = match field.span.len() {
                 4 => (field.value / 100, field.value % 100),
-                _ => (field.value, rest.next_if(|next| next.after == b':').map_or(0, |next| next.value)),
+                _ => (
+                    field.value,
+                    rest.next_if(|next| next.after == b':').map_or(0, |next| next.value),
+                ),
             };
-            let offset_ns = (hours <= 14 && minutes < 60).then(|| i64::from(hours * 60 + minutes) * 60 * SECOND_NS)?;
+            let offset_ns = (hours <= 14 && minutes < 60)
+                .then(|| i64::from(hours * 60 + minutes) * 60 * SECOND_NS)?;
             parts.offset_ns = if field.after == b'-' { -offset_ns } else { offset_ns };
         } else {
             parts.numbers.push(field);
@@ -112,7 +134,11 @@ pub(super) fn parse(text: &[u8]) -> Option<Stamp> {
     // A spreadsheet shows, and then saves, a time with a fraction as minutes and seconds.
     if second.is_none() && fraction.is_some() {
         let time_ns = i64::from(hour.value * 60 + minute.value) * SECOND_NS + fraction_ns;
-        return parts.numbers.is_empty().then_some(Stamp { date: Date::Absent(HOUR_NS), time_ns, seconds: None });
+        return parts.numbers.is_empty().then_some(Stamp {
+            date: Date::Absent(HOUR_NS),
+            time_ns,
+            seconds: None,
+        });
     }
     let date = if parts.numbers.is_empty() { Date::Absent(DAY_NS) } else { parts.date()? };
     let hours = match parts.afternoon {
@@ -121,7 +147,8 @@ pub(super) fn parse(text: &[u8]) -> Option<Stamp> {
         None => hour.value,
     };
     let time_ns = i64::from(hours * 3600 + minute.value * 60 + whole_seconds) * SECOND_NS;
-    let seconds = second.map(|second| second.span.start..fraction.map_or(last, |field| field.span.end));
+    let seconds =
+        second.map(|second| second.span.start..fraction.map_or(last, |field| field.span.end));
     Some(Stamp { date, time_ns: time_ns + fraction_ns - parts.offset_ns, seconds })
 }
 
@@ -133,7 +160,8 @@ impl Parts {
         let mut parts = Self::default();
         let mut at = 0;
         let same_kind = |a: &u8, b: &u8| {
-            a.is_ascii_digit() == b.is_ascii_digit() && a.is_ascii_alphabetic() == b.is_ascii_alphabetic()
+            a.is_ascii_digit() == b.is_ascii_digit()
+                && a.is_ascii_alphabetic() == b.is_ascii_alphabetic()
         };
         for run in text.chunk_by(same_kind) {
             if run[0].is_ascii_digit() {
@@ -181,7 +209,8 @@ impl Parts {
         } else if stem == "day" {
             self.is_duration = true;
         } else {
-            let is_zone = stem == "utc" || (is_capitals && word.len() <= 5 && self.numbers.len() >= 3);
+            let is_zone =
+                stem == "utc" || (is_capitals && word.len() <= 5 && self.numbers.len() >= 3);
             return (lists(FILLER) || is_zone).then_some(());
         }
         Some(())
@@ -193,16 +222,24 @@ impl Parts {
             4 => Some(field.value),
             _ => None,
         };
-        let known = |day: &Field, month, year| days([day.value, month, year], DateOrder::DayFirst).map(Date::Known);
+        let known = |day: &Field, month, year| {
+            days([day.value, month, year], DateOrder::DayFirst).map(Date::Known)
+        };
         match (&self.numbers[..], self.month) {
             ([count], None) if self.is_duration => Some(Date::Known(count.value.into())),
             ([_], Some(_)) if self.numbers[0].value <= 31 => Some(Date::Absent(DAY_NS)),
             ([first, day], Some(month)) if first.span.len() == 4 => known(day, month, first.value),
             ([day, last], Some(month)) => known(day, month, year(last)?),
-            ([first, month, day], None) if first.span.len() == 4 => known(day, month.value, first.value),
+            ([first, month, day], None) if first.span.len() == 4 => {
+                known(day, month.value, first.value)
+            }
             // Nobody who writes dates with points puts the month first.
-            ([day, month, last], None) if month.after == b'.' => known(day, month.value, year(last)?),
-            ([first, second, last], None) => Some(Date::Unordered([first.value, second.value, year(last)?])),
+            ([day, month, last], None) if month.after == b'.' => {
+                known(day, month.value, year(last)?)
+            }
+            ([first, second, last], None) => {
+                Some(Date::Unordered([first.value, second.value, year(last)?]))
+            }
             _ => None,
         }
     }

@@ -24,9 +24,28 @@ pub(super) fn trim(mut text: &[u8]) -> &[u8] {
 /// Whether a trimmed cell says that there is no value.
 pub(super) fn is_missing(cell: &[u8]) -> bool {
     const MARKS: &[&str] = &[
-        "n/a", "na", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "<na>", "#n/a", "\\n",
-        "undefined", "unknown", "not supported", "unsupported", "unknown error", "err!", "–", "—",
-        "requested functionality has been deprecated", "insufficient permissions",
+        "n/a",
+        "na",
+        "n.a.",
+        "nan",
+        "-nan",
+        "nat",
+        "null",
+        "none",
+        "nil",
+        "<na>",
+        "#n/a",
+        "\\n",
+        "undefined",
+        "unknown",
+        "not supported",
+        "unsupported",
+        "unknown error",
+        "err!",
+        "–",
+        "—",
+        "requested functionality has been deprecated",
+        "insufficient permissions",
     ];
     matches!(cell, [b'[', .., b']'])
         || cell.iter().all(|&byte| byte == b'-')

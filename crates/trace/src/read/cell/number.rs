@@ -97,7 +97,8 @@ impl<'a> Numeral<'a> {
         const GAPS: [&str; 5] = [" ", "'", "\u{a0}", "\u{202f}", "\u{2019}"];
         let negative = cell.first() == Some(&b'-');
         let text = if negative { &cell[1..] } else { cell.strip_prefix(b"+").unwrap_or(cell) };
-        let digits_at = |at: usize| text[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let digits_at =
+            |at: usize| text[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
 
         let mut end = 0;
         loop {
@@ -127,7 +128,8 @@ impl<'a> Numeral<'a> {
         if before.contains(&symbol) {
             return Some(other);
         }
-        let could_group = after.len() == 3 && matches!(before, [b'1'..=b'9', ..]) && before.len() <= 3;
+        let could_group =
+            after.len() == 3 && matches!(before, [b'1'..=b'9', ..]) && before.len() <= 3;
         (!could_group || !self.exponent.is_empty()).then_some(this)
     }
 

@@ -48,7 +48,8 @@ impl Times {
             && (40_000 * SECOND_NS..60_000 * SECOND_NS).contains(&first)
             && cells.iter().all(|cell| !cell.contains(&b':'))
         {
-            self.spreadsheet_days = (1..read.len() as u64 * 900_000).contains(&last.abs_diff(first));
+            self.spreadsheet_days =
+                (1..read.len() as u64 * 900_000).contains(&last.abs_diff(first));
         }
         read.len()
     }
@@ -59,7 +60,10 @@ impl Times {
 
     #[inline]
     pub(in crate::read) fn read(&mut self, cell: &[u8]) -> Option<i64> {
-        self.minute.read(cell).or_else(|| self.read_number(cell)).or_else(|| self.read_written(cell))
+        self.minute
+            .read(cell)
+            .or_else(|| self.read_number(cell))
+            .or_else(|| self.read_written(cell))
     }
 
     /// A line that holds only a time, as `date` or a script prints above each reading.
@@ -75,7 +79,8 @@ impl Times {
         if text.contains(':') {
             return self.read(text.as_bytes());
         }
-        self.read_number(text.as_bytes()).filter(|_| text.starts_with('1') && !text.contains([' ', ',']))
+        self.read_number(text.as_bytes())
+            .filter(|_| text.starts_with('1') && !text.contains([' ', ',']))
             .filter(|&time_ns| time_ns > 1_000_000_000 * SECOND_NS)
     }
 
@@ -91,7 +96,9 @@ impl Times {
         // Unix times have more digits than a float holds.
         if self.unit.is_none() && !self.spreadsheet_days && self.mark == Mark::Point {
             match (whole.len(), integer(whole), fraction_ns(fraction)) {
-                (1..=11, Some(seconds), Some(ns)) => return seconds.checked_mul(SECOND_NS)?.checked_add(ns),
+                (1..=11, Some(seconds), Some(ns)) => {
+                    return seconds.checked_mul(SECOND_NS)?.checked_add(ns);
+                }
                 (19, ..) if fraction.is_empty() => return str::from_utf8(whole).ok()?.parse().ok(),
                 _ => {}
             }
@@ -103,7 +110,9 @@ impl Times {
         };
         match unit {
             Some(unit) => from_seconds(unit.convert(value)),
-            None if self.spreadsheet_days => from_seconds(((value - SPREADSHEET_EPOCH) * 864e5).round() / 1e3),
+            None if self.spreadsheet_days => {
+                from_seconds(((value - SPREADSHEET_EPOCH) * 864e5).round() / 1e3)
+            }
             None => from_number(value),
         }
     }
@@ -124,9 +133,14 @@ impl Times {
         };
         let time_ns = day_ns.checked_add(stamp.time_ns)?;
         if let Some(span) = stamp.seconds
-            && let Some(start_ns) = seconds_ns(&cell[span.clone()]).and_then(|ns| time_ns.checked_sub(ns))
+            && let Some(start_ns) =
+                seconds_ns(&cell[span.clone()]).and_then(|ns| time_ns.checked_sub(ns))
         {
-            self.minute = Minute { before: cell[..span.start].to_vec(), after: cell[span.end..].to_vec(), start_ns };
+            self.minute = Minute {
+                before: cell[..span.start].to_vec(),
+                after: cell[span.end..].to_vec(),
+                start_ns,
+            };
         }
         Some(time_ns)
     }
@@ -145,13 +159,18 @@ impl Times {
                 (Some(first), _) if first == date => {}
                 // A log runs into the next day, not into the same day of the next month.
                 (Some(first), _) => {
-                    let step = |order| Some(calendar::days(date, order)?.abs_diff(calendar::days(first, order)?));
-                    self.order = [DayFirst, MonthFirst].into_iter().min_by_key(|&order| step(order).unwrap_or(u64::MAX));
+                    let step = |order| {
+                        Some(calendar::days(date, order)?.abs_diff(calendar::days(first, order)?))
+                    };
+                    self.order = [DayFirst, MonthFirst]
+                        .into_iter()
+                        .min_by_key(|&order| step(order).unwrap_or(u64::MAX));
                 }
             }
         }
         let order = self.order.unwrap_or(DayFirst);
-        let origin = self.first_date.filter(|_| self.undated).and_then(|first| calendar::days(first, order));
+        let origin =
+            self.first_date.filter(|_| self.undated).and_then(|first| calendar::days(first, order));
         Some(calendar::days(date, order)? - origin.unwrap_or(0))
     }
 }
@@ -163,7 +182,8 @@ impl Minute {
             return None;
         }
         let rest = cell.strip_prefix(&self.before[..])?;
-        let seconds = if self.after.is_empty() { rest } else { rest.strip_suffix(&self.after[..])? };
+        let seconds =
+            if self.after.is_empty() { rest } else { rest.strip_suffix(&self.after[..])? };
         self.start_ns.checked_add(seconds_ns(seconds)?)
     }
 }
@@ -181,7 +201,8 @@ fn seconds_ns(text: &[u8]) -> Option<i64> {
 
 /// A time in seconds, or a Unix time in the finer unit that its size implies.
 pub(in crate::read) fn from_number(value: f64) -> Option<i64> {
-    let per_second = [(1e17, 1e9), (1e14, 1e6), (1e11, 1e3)].iter().find(|(least, _)| value >= *least);
+    let per_second =
+        [(1e17, 1e9), (1e14, 1e6), (1e11, 1e3)].iter().find(|(least, _)| value >= *least);
     from_seconds(value / per_second.map_or(1.0, |&(_, per_second)| per_second))
 }
 

@@ -142,7 +142,9 @@ impl Quantity {
             (_, dimension) if dimension == self.dimension() => Some(self),
             (Self::Signal(Signal::MemUsed), Dimension::Share) => Some(Self::MemShare),
             (Self::Signal(Signal::PowerDraw), Dimension::Share) => Some(Self::PowerShare),
-            (Self::Signal(Signal::MemUtilization), Dimension::Data) => Some(Self::Signal(Signal::MemUsed)),
+            (Self::Signal(Signal::MemUtilization), Dimension::Data) => {
+                Some(Self::Signal(Signal::MemUsed))
+            }
             _ => None,
         }
     }
@@ -151,7 +153,10 @@ impl Quantity {
         use Signal::{MemTotal, MemUsed, MemUtilization};
         matches!(
             self,
-            Self::MemFree | Self::MemReserved | Self::MemShare | Self::Signal(MemTotal | MemUsed | MemUtilization)
+            Self::MemFree
+                | Self::MemReserved
+                | Self::MemShare
+                | Self::Signal(MemTotal | MemUsed | MemUtilization)
         )
     }
 }

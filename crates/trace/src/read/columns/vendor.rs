@@ -49,7 +49,10 @@ const ANY_TOOL: Table = &[
     ("nvlink_tx_bytes", "nvltx"),
     ("nvlink_rx_bytes", "nvlrx"),
     ("throttle_reasons", "dvcctr"),
-    ("ecc_errors", "edvtl eccerrorsuncorrectedvolatiletotal nvidiasmieccerrorsuncorrectedvolatiletotal"),
+    (
+        "ecc_errors",
+        "edvtl eccerrorsuncorrectedvolatiletotal nvidiasmieccerrorsuncorrectedvolatiletotal",
+    ),
 ];
 
 /// DCGM's fields, after `DCGM_FI_`.
@@ -130,8 +133,14 @@ const DCGMI: Table = &[("power_draw_w", "power")];
 
 /// `amd-smi` and `rocm-smi`: CSV and table headings, and JSON paths.
 const AMD: Table = &[
-    ("gpu_utilization_pct", "gfxactivity usagegfxactivity gfxusage usagegfxusage gfxutil gfx gfxpct"),
-    ("mem_utilization_pct", "umcactivity usageumcactivity memusage usagememusage mempct gpugpumemoryreadwriteactivitypct gpumemoryreadwriteactivitypct gpugpumemoryusepct gpumemoryusepct"),
+    (
+        "gpu_utilization_pct",
+        "gfxactivity usagegfxactivity gfxusage usagegfxusage gfxutil gfx gfxpct",
+    ),
+    (
+        "mem_utilization_pct",
+        "umcactivity usageumcactivity memusage usagememusage mempct gpugpumemoryreadwriteactivitypct gpumemoryreadwriteactivitypct gpugpumemoryusepct gpumemoryusepct",
+    ),
     ("mem_used_mb", "usedvram memusageusedvram"),
     ("mem_total_mb", "totalvram memusagetotalvram"),
     ("power_limit_w", "powercap pwrcap maxpower"),
@@ -183,27 +192,36 @@ impl Dialect {
     pub(super) fn of_key(name: &str) -> Option<Self> {
         let name = name.to_ascii_lowercase();
         let key = name.trim_start_matches("system").trim_start_matches(['.', '/', '_']);
-        let numbered = key.strip_prefix("gpu.").is_some_and(|rest| rest.starts_with(char::is_numeric));
+        let numbered =
+            key.strip_prefix("gpu.").is_some_and(|rest| rest.starts_with(char::is_numeric));
         numbered.then_some(Self::Wandb)
     }
 
     pub(in crate::read) fn of_header(names: &[String]) -> Self {
         let keys: Vec<_> = names.iter().map(|name| squash(name)).collect();
         let has = |list: &str| keys.iter().any(|key| list.split(' ').any(|name| name == key));
-        let has_part = |list: &str| keys.iter().any(|key| list.split(' ').any(|part| key.contains(part)));
+        let has_part =
+            |list: &str| keys.iter().any(|key| list.split(' ').any(|part| key.contains(part)));
         let is_query_field = |name: &String| {
             let name = name.trim().to_ascii_lowercase();
-            ["utilization.", "memory.", "power.", "temperature.gpu", "clocks."].iter().any(|stem| name.starts_with(stem))
+            ["utilization.", "memory.", "power.", "temperature.gpu", "clocks."]
+                .iter()
+                .any(|stem| name.starts_with(stem))
         };
         if has("entity gputl gract smact tenso drama") {
             Self::Dcgmi
         } else if has("gtemp pclk bar1 rxpci mmaact") || (has("sm") && has("mem")) {
             Self::Dmon
         } else if has("gfx gfxpct gfxutil gfxclock gfxclk pwrcap")
-            || has_part("gfxactivity gfxusage socketpower usedvram packagepower sensoredge vramtotalmemory gpuusepct")
+            || has_part(
+                "gfxactivity gfxusage socketpower usedvram packagepower sensoredge vramtotalmemory gpuusepct",
+            )
         {
             Self::Amd
-        } else if names.iter().any(|name| name.contains("system/gpu") || Self::of_key(name).is_some()) {
+        } else if names
+            .iter()
+            .any(|name| name.contains("system/gpu") || Self::of_key(name).is_some())
+        {
             Self::Wandb
         } else if names.iter().any(is_query_field) {
             Self::NvidiaSmi

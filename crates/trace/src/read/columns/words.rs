@@ -11,9 +11,15 @@ use crate::read::cell::unit::{Dimension, Unit, squash};
 
 /// Whole names, best first.
 const LABELS: &[(Role, &str)] = &[
-    (Role::Index, "index idx id gpu entity entityid number num no deviceindex deviceid card minornumber device"),
+    (
+        Role::Index,
+        "index idx id gpu entity entityid number num no deviceindex deviceid card minornumber device",
+    ),
     (Role::Uuid, "uuid deviceuuid uniqueid"),
-    (Role::Name, "productname modelname cardseries devicename marketname name model type cardmodel"),
+    (
+        Role::Name,
+        "productname modelname cardseries devicename marketname name model type cardmodel",
+    ),
     (Role::Host, "hostname host nodename node machine server kubernetesnode instance"),
     (Role::Mig, "miginstance iid instanceid migid"),
     (Role::Slot, "pcibusid busid pcibus bdf serial serialnumber"),
@@ -66,18 +72,33 @@ const fn signal(signal: Signal) -> Quantity {
 
 /// The words of each quantity's names, best first.
 const READINGS: &[(Quantity, &str)] = &[
-    (signal(Signal::GpuUtilization), "util, usage, graphics util, graphics usage, graphics active, sm util, compute util, duty cycle, sm"),
-    (signal(Signal::MemUtilization), "mem util, mem copy util, mem controller util, mem bandwidth util, umc active"),
+    (
+        signal(Signal::GpuUtilization),
+        "util, usage, graphics util, graphics usage, graphics active, sm util, compute util, duty cycle, sm",
+    ),
+    (
+        signal(Signal::MemUtilization),
+        "mem util, mem copy util, mem controller util, mem bandwidth util, umc active",
+    ),
     (signal(Signal::MemUsed), "mem used, mem total used, mem usage, mem, mem allocated"),
     (signal(Signal::MemTotal), "mem total, mem size, mem capacity"),
     (Quantity::MemFree, "mem free"),
     (Quantity::MemReserved, "mem reserved"),
-    (signal(Signal::PowerDraw), "power draw, power usage, power, socket power, graphics package power, socket graphics package power, board power, board power draw, package power"),
+    (
+        signal(Signal::PowerDraw),
+        "power draw, power usage, power, socket power, graphics package power, socket graphics package power, board power, board power draw, package power",
+    ),
     (signal(Signal::PowerInstant), "power draw instant, power instant, power usage instant"),
-    (signal(Signal::PowerLimit), "enforced power limit, power limit, power management limit, max graphics package power"),
+    (
+        signal(Signal::PowerLimit),
+        "enforced power limit, power limit, power management limit, max graphics package power",
+    ),
     (signal(Signal::Energy), "total energy draw, total energy, energy counter, energy"),
     (signal(Signal::Temperature), "temp, graphics temp, edge temp, junction temp, hotspot temp"),
-    (signal(Signal::SmClock), "sm clock, graphics clock, sclk clock speed, sclk, sclk clock level, clock, clock speed"),
+    (
+        signal(Signal::SmClock),
+        "sm clock, graphics clock, sclk clock speed, sclk, sclk clock level, clock, clock speed",
+    ),
     (signal(Signal::MemClock), "mem clock, mclk clock speed, mclk, mclk clock level"),
     (signal(Signal::PcieTx), "pcie tx"),
     (signal(Signal::PcieRx), "pcie rx"),
@@ -126,7 +147,12 @@ static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {
         let first = line.split(' ').next().unwrap_or(line);
         words.extend(line.split(' ').map(|word| (word, Word::Plain(first))));
     }
-    let kinds = [(GPU_WORDS, Word::Gpu), (GPU_MEMORY_WORDS, Word::GpuMemory), (FILLER, Word::Filler), (AVERAGES, Word::Average)];
+    let kinds = [
+        (GPU_WORDS, Word::Gpu),
+        (GPU_MEMORY_WORDS, Word::GpuMemory),
+        (FILLER, Word::Filler),
+        (AVERAGES, Word::Average),
+    ];
     for (list, kind) in kinds {
         words.extend(list.split(' ').map(|word| (word, kind)));
     }
@@ -155,7 +181,12 @@ fn label(key: &str) -> Option<Meaning> {
     LABELS.iter().find_map(|&(role, names)| {
         let rank = names.split(' ').position(|name| name == bare.unwrap_or(key))? as u8;
         let names_gpu = bare.is_some();
-        Some(Meaning { role, unit: None, rank: if names_gpu { rank } else { rank + 16 }, names_gpu })
+        Some(Meaning {
+            role,
+            unit: None,
+            rank: if names_gpu { rank } else { rank + 16 },
+            names_gpu,
+        })
     })
 }
 
@@ -164,7 +195,11 @@ fn time(key: &str) -> Option<Meaning> {
     let names = (0..).zip(TIMES.split(' '));
     let exact = names.clone().find(|(_, name)| *name == key).map(|(rank, _)| (rank, None));
     let (rank, unit) = exact
-        .or_else(|| names.clone().find_map(|(rank, name)| Some((rank, Some(time_unit(key.strip_prefix(name)?)?)))))
+        .or_else(|| {
+            names
+                .clone()
+                .find_map(|(rank, name)| Some((rank, Some(time_unit(key.strip_prefix(name)?)?))))
+        })
         .or_else(|| ["seconds", "secs", "sec"].contains(&key).then(|| (100, time_unit(key))))?;
     Some(Meaning { role: Role::Time, unit, rank, names_gpu: false })
 }
@@ -190,7 +225,8 @@ fn reading(key: &str) -> Option<Meaning> {
     }
     let &(quantity, rank) = VOCABULARY.readings.get(&bag)?;
     let quantity = unit.map_or(Some(quantity), |unit| quantity.measured_in(unit))?;
-    names_gpu |= bag.contains("sm") || matches!(quantity, Quantity::Signal(signal) if signal.tier() == crate::Tier::Profiling);
+    names_gpu |= bag.contains("sm")
+        || matches!(quantity, Quantity::Signal(signal) if signal.tier() == crate::Tier::Profiling);
     let rank = rank * 2 + u8::from(averaged) + if names_gpu { 0 } else { 32 };
     Some(Meaning { role: Role::Reading(quantity), unit, rank, names_gpu })
 }

@@ -43,7 +43,11 @@ struct List {
 impl Framer {
     /// Takes the next byte. `visit` gets each frame that it completes, and the frame's line.
     #[inline]
-    pub(super) fn push(&mut self, byte: u8, visit: &mut impl FnMut(Frame, u64) -> Outcome) -> Outcome {
+    pub(super) fn push(
+        &mut self,
+        byte: u8,
+        visit: &mut impl FnMut(Frame, u64) -> Outcome,
+    ) -> Outcome {
         let is_line_end = matches!(byte, b'\n' | b'\r');
         let starts_line = matches!(self.previous, b'\n' | b'\r');
         let is_crlf = (self.previous, byte) == (b'\r', b'\n');
@@ -56,7 +60,11 @@ impl Framer {
             self.escaped = !self.escaped && byte == b'\\';
         } else if self.in_string {
             self.abandon(visit)?;
-        } else if starts_line && byte == b'{' && self.list.is_none() && self.start_line == self.lines_done {
+        } else if starts_line
+            && byte == b'{'
+            && self.list.is_none()
+            && self.start_line == self.lines_done
+        {
             // The line before held the start of a record, and this one starts another.
             self.abandon(visit)?;
             self.within_value(byte, visit)?;
@@ -71,7 +79,12 @@ impl Framer {
         if self.depth > 0 { self.abandon(visit) } else { Ok(()) }
     }
 
-    fn between_values(&mut self, byte: u8, is_line_end: bool, visit: &mut impl FnMut(Frame, u64) -> Outcome) -> Outcome {
+    fn between_values(
+        &mut self,
+        byte: u8,
+        is_line_end: bool,
+        visit: &mut impl FnMut(Frame, u64) -> Outcome,
+    ) -> Outcome {
         if is_line_end || byte == b'{' {
             if !self.text.is_empty() {
                 visit(Frame::Text(&self.text), self.lines_done + 1)?;
@@ -81,7 +94,10 @@ impl Framer {
         if byte == b'{' || (byte == b'[' && self.text.is_empty()) {
             return self.within_value(byte, visit);
         }
-        if !is_line_end && (byte > b' ' || !self.text.is_empty()) && self.text.len() < limits::LABEL_BYTES {
+        if !is_line_end
+            && (byte > b' ' || !self.text.is_empty())
+            && self.text.len() < limits::LABEL_BYTES
+        {
             self.text.push(byte);
         }
         Ok(())
@@ -124,7 +140,11 @@ impl Framer {
         }
         self.depth += 1;
         if self.depth > limits::NESTING {
-            refuse!("line {}: JSON nested more than {} deep.", self.lines_done + 1, limits::NESTING);
+            refuse!(
+                "line {}: JSON nested more than {} deep.",
+                self.lines_done + 1,
+                limits::NESTING
+            );
         }
         let is_long = || self.depth == 1 || LONG_LISTS.iter().any(|key| self.record.ends_with(key));
         if bracket == b'[' && self.list.is_none() && is_long() {
@@ -177,6 +197,7 @@ impl Framer {
 
     fn reset(&mut self) {
         self.record.clear();
-        (self.depth, self.values, self.in_string, self.escaped, self.list) = (0, 0, false, false, None);
+        (self.depth, self.values, self.in_string, self.escaped, self.list) =
+            (0, 0, false, false, None);
     }
 }

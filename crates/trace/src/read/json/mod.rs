@@ -86,17 +86,31 @@ impl Reader {
     }
 
     /// Looks for GPUs in a value. `outer` is the time and host that the records around it give.
-    fn value(&mut self, value: &Value, outer: &[Field], position: Option<u32>, place: Place, output: &mut Output) -> Outcome {
+    fn value(
+        &mut self,
+        value: &Value,
+        outer: &[Field],
+        position: Option<u32>,
+        place: Place,
+        output: &mut Output,
+    ) -> Outcome {
         let object = match value {
             Value::Object(object) => object,
-            Value::Array(items) => return items.iter().try_for_each(|item| self.value(item, outer, None, place, output)),
+            Value::Array(items) => {
+                return items
+                    .iter()
+                    .try_for_each(|item| self.value(item, outer, None, place, output));
+            }
             _ => return Ok(()),
         };
         if prometheus::api::read(object, &mut self.series, place, output)? {
             return Ok(());
         }
         if let (Some(_), Some(error)) = (object.get("errorType"), object.get("error")) {
-            self.complaint = Some(format!("Prometheus answered with an error, {}. Run the query again.", excerpt(&text_of(error))));
+            self.complaint = Some(format!(
+                "Prometheus answered with an error, {}. Run the query again.",
+                excerpt(&text_of(error))
+            ));
         } else if value.pointer("/data/resultType").is_some() {
             self.complaint = Some("the query matched no GPU series. Ask for {__name__=~\"DCGM_FI_.*\"}, in a range that has data.".to_owned());
         }
@@ -106,10 +120,14 @@ impl Reader {
         if self.records.push(&flat.fields, position, place, output)? || flat.lists.is_empty() {
             return Ok(());
         }
-        flat.fields.retain(|(name, _)| matches!(Column::parse(name, Dialect::Plain).role, Role::Time | Role::Date | Role::Host));
+        flat.fields.retain(|(name, _)| {
+            matches!(Column::parse(name, Dialect::Plain).role, Role::Time | Role::Date | Role::Host)
+        });
         flat.fields.truncate(limits::NESTING);
         for (key, items) in flat.lists {
-            let lists_gpus = ["gpu", "device", "card"].iter().any(|word| key.to_ascii_lowercase().contains(word));
+            let lists_gpus = ["gpu", "device", "card"]
+                .iter()
+                .any(|word| key.to_ascii_lowercase().contains(word));
             for (position, item) in (0..).zip(items) {
                 self.value(item, &flat.fields, lists_gpus.then_some(position), place, output)?;
             }
@@ -126,7 +144,9 @@ struct Flat<'a> {
 
 impl<'a> Flat<'a> {
     fn add(&mut self, object: &'a Map<String, Value>, prefix: &str) {
-        for (key, value) in object.iter().filter(|(key, _)| prefix.len() + key.len() <= limits::LABEL_BYTES) {
+        for (key, value) in
+            object.iter().filter(|(key, _)| prefix.len() + key.len() <= limits::LABEL_BYTES)
+        {
             let path = format!("{prefix}{key}");
             match value {
                 // A process's memory is not its GPU's.
@@ -137,7 +157,9 @@ impl<'a> Flat<'a> {
                     (Some(Value::Number(number)), Some(Value::String(unit))) => {
                         self.fields.push((path, format!("{number} {unit}").into_bytes()));
                     }
-                    (Some(bare), _) if inner.len() <= 2 && !bare.is_array() => self.fields.push((path, text_of(bare))),
+                    (Some(bare), _) if inner.len() <= 2 && !bare.is_array() => {
+                        self.fields.push((path, text_of(bare)))
+                    }
                     // GPUs under their indices: {"0": {...}, "1": {...}}.
                     _ if key.parse::<u32>().is_ok() => self.add(inner, &format!("gpu{key}.")),
                     _ => self.add(inner, &format!("{path}.")),

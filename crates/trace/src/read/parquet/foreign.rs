@@ -24,7 +24,12 @@ impl Reader {
         Self { columns, rows: None, cells: Preview::default() }
     }
 
-    pub(super) fn batch(&mut self, batch: &RecordBatch, before: u64, output: &mut Output) -> Outcome {
+    pub(super) fn batch(
+        &mut self,
+        batch: &RecordBatch,
+        before: u64,
+        output: &mut Output,
+    ) -> Outcome {
         self.cells.rows.resize(batch.num_rows(), vec![Vec::new(); self.columns.len()]);
         self.cells.rows.iter_mut().flatten().for_each(Vec::clear);
         for (column, array) in batch.columns().iter().enumerate() {
@@ -34,7 +39,9 @@ impl Reader {
             Some(rows) => rows,
             None => self.rows.insert(Rows::new(self.columns.clone(), &self.cells, output)?),
         };
-        (before + 1..).zip(&self.cells.rows).try_for_each(|(number, row)| rows.push(&row[..], Place::Row(number), |_| None, output))
+        (before + 1..)
+            .zip(&self.cells.rows)
+            .try_for_each(|(number, row)| rows.push(&row[..], Place::Row(number), |_| None, output))
     }
 
     pub(super) fn finish(&mut self, output: &mut Output) -> Outcome {

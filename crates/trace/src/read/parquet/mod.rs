@@ -33,7 +33,11 @@ pub(super) fn read(file: impl ChunkReader + 'static, output: &mut Output) -> Out
 }
 
 /// Reads a file of which `size` stored bytes have yet to be added to the progress.
-pub(super) fn read_counted(file: impl ChunkReader + 'static, size: u64, output: &mut Output) -> Outcome {
+pub(super) fn read_counted(
+    file: impl ChunkReader + 'static,
+    size: u64,
+    output: &mut Output,
+) -> Outcome {
     output.format = "parquet";
     // Without the writer's Arrow schema, dictionaries and every kind of string come as plain text.
     let plain = ArrowReaderOptions::new().with_skip_arrow_metadata(true);

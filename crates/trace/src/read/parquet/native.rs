@@ -30,7 +30,9 @@ impl Reader {
     pub(super) fn new(schema: &Schema, is_recording: bool) -> Option<Self> {
         let fits = |field: &FieldRef| match (field.name().as_str(), field.data_type()) {
             (_, DataType::Null) => true,
-            (layout::TIMESTAMP, kind) => kind.is_numeric() || matches!(kind, DataType::Timestamp(..)),
+            (layout::TIMESTAMP, kind) => {
+                kind.is_numeric() || matches!(kind, DataType::Timestamp(..))
+            }
             (layout::HOST | layout::GPU_UUID | layout::GPU_NAME, kind) => *kind == DataType::Utf8,
             (layout::GPU_INDEX | layout::MIG_INSTANCE, kind) => kind.is_numeric(),
             (name, kind) => kind.is_numeric() && Signal::from_name(name).is_some(),

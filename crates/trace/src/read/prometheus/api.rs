@@ -10,7 +10,12 @@ use crate::read::output::{BAD_TIME, Output, Place};
 use crate::read::rows::series::Series;
 
 /// Reads `object` if it is a series, and says whether it was.
-pub(in crate::read) fn read(object: &Map<String, Value>, series: &mut Series, place: Place, output: &mut Output) -> Outcome<bool> {
+pub(in crate::read) fn read(
+    object: &Map<String, Value>,
+    series: &mut Series,
+    place: Place,
+    output: &mut Output,
+) -> Outcome<bool> {
     let Some(labels) = object.get("metric").and_then(Value::as_object) else { return Ok(false) };
     let list = |key| object.get(key).and_then(Value::as_array);
     let pair = |point| Some((Value::get(point, 0)?, Value::get(point, 1)?));
@@ -21,16 +26,20 @@ pub(in crate::read) fn read(object: &Map<String, Value>, series: &mut Series, pl
         _ => return Ok(false),
     };
     output.format = "prometheus-json";
-    let name = match (labels.get("__name__").and_then(Value::as_str), output.options.columns.as_deref()) {
-        (Some(name), _) => name,
-        (None, Some([name])) => name,
-        (None, _) => refuse!(
-            "a series has no __name__, which PromQL functions drop. Give it as the one name in \
+    let name =
+        match (labels.get("__name__").and_then(Value::as_str), output.options.columns.as_deref()) {
+            (Some(name), _) => name,
+            (None, Some([name])) => name,
+            (None, _) => refuse!(
+                "a series has no __name__, which PromQL functions drop. Give it as the one name in \
              --columns, such as DCGM_FI_DEV_GPU_UTIL."
-        ),
-    };
+            ),
+        };
     let is_given = !labels.contains_key("__name__");
-    let Some(metric) = series.metric(name.as_bytes()).filter(|metric| metric.names_gpu || is_given) else { return Ok(true) };
+    let Some(metric) = series.metric(name.as_bytes()).filter(|metric| metric.names_gpu || is_given)
+    else {
+        return Ok(true);
+    };
 
     let (mut times, mut track) = (Times::default(), None);
     for (time, value) in points {
@@ -42,7 +51,8 @@ pub(in crate::read) fn read(object: &Map<String, Value>, series: &mut Series, pl
         let track = match track {
             Some(track) => track,
             None => {
-                let texts: Vec<_> = labels.iter().map(|(name, value)| (name.as_str(), text_of(value))).collect();
+                let texts: Vec<_> =
+                    labels.iter().map(|(name, value)| (name.as_str(), text_of(value))).collect();
                 let identity = identify(texts.iter().map(|(name, value)| (*name, &value[..])));
                 *track.insert(output.track(identity, Some(time_ns))?)
             }

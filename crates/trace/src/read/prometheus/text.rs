@@ -20,8 +20,9 @@ const REMEMBERED_BYTES: usize = 32 * limits::MIB;
 
 pub(in crate::read) fn is_gpu_series(line: &[u8]) -> bool {
     let (name, rest) = take_name(trim(line));
-    let is_series = rest.starts_with(b"{") || (name.starts_with(b"DCGM_FI") && rest.starts_with(b" "));
-    is_series && take_sample(rest).is_some() && {
+    let is_series =
+        rest.starts_with(b"{") || (name.starts_with(b"DCGM_FI") && rest.starts_with(b" "));
+    is_series && take_point(rest).is_some() && {
         let column = Column::parse(&String::from_utf8_lossy(name), Dialect::Plain);
         column.quantity().is_some() && column.names_gpu
     }
@@ -58,19 +59,23 @@ impl Reader {
         let (text, place) = (trim(line.text), Place::Line(line.number));
         let (name, rest) = take_name(text);
         let Some(metric) = self.series.metric(name).filter(|metric| metric.names_gpu) else {
-            if !rest.starts_with(b"{") && let Some(stamp_ns) = self.stamps.read_line(text) {
+            if !rest.starts_with(b"{")
+                && let Some(stamp_ns) = self.stamps.read_line(text)
+            {
                 output.stamp_ns = Some(stamp_ns);
                 return self.end_scrape(output);
             }
             return Ok(());
         };
-        let Some((labels, value, time)) = take_sample(rest) else {
+        let Some(Point { labels, value, time }) = take_point(rest) else {
             output.discard(if line.is_ended { MALFORMED } else { TORN }, || place.to_string());
             return Ok(());
         };
         let time_ns = match time.map(|time| (time, number::parse(time, Mark::Point))) {
             None => None,
-            Some((_, Cell::Number(value, []))) if line.is_ended || value > 1e12 => time::from_number(value),
+            Some((_, Cell::Number(value, []))) if line.is_ended || value > 1e12 => {
+                time::from_number(value)
+            }
             Some((time, _)) => {
                 output.discard(BAD_TIME, || format!("{place}, {}", excerpt(time)));
                 return Ok(());
@@ -84,7 +89,12 @@ impl Reader {
         self.series.add((track, time_ns), metric, value, place, output)
     }
 
-    fn track(&mut self, labels: &[u8], time_ns: Option<i64>, output: &mut Output) -> Outcome<(usize, usize)> {
+    fn track(
+        &mut self,
+        labels: &[u8],
+        time_ns: Option<i64>,
+        output: &mut Output,
+    ) -> Outcome<(usize, usize)> {
         if let Some(&known) = self.spellings.get(labels) {
             return Ok(known);
         }
@@ -100,7 +110,13 @@ impl Reader {
 
     /// A metric that comes again starts the next scrape, unless it is the copy for another pod,
     /// which follows at once with other labels.
-    fn scrape_time(&mut self, track: usize, metric: Metric, spelling: usize, output: &mut Output) -> Outcome<i64> {
+    fn scrape_time(
+        &mut self,
+        track: usize,
+        metric: Metric,
+        spelling: usize,
+        output: &mut Output,
+    ) -> Outcome<i64> {
         if let Some(Scrape { time_ns, seen }) = self.scrapes.get_mut(&track) {
             match seen.iter().position(|&(known, _)| known == metric) {
                 None => seen.push((metric, spelling)),
@@ -127,20 +143,32 @@ impl Reader {
 }
 
 fn take_name(line: &[u8]) -> (&[u8], &[u8]) {
-    line.split_at(line.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || b"_:".contains(&byte)).count())
+    line.split_at(
+        line.iter()
+            .take_while(|&&byte| byte.is_ascii_alphanumeric() || b"_:".contains(&byte))
+            .count(),
+    )
 }
 
-/// The labels, the value and the time, if any, that follow a name.
-fn take_sample(rest: &[u8]) -> Option<(&[u8], &[u8], Option<&[u8]>)> {
+/// What follows a metric's name.
+struct Point<'a> {
+    labels: &'a [u8],
+    value: &'a [u8],
+    time: Option<&'a [u8]>,
+}
+
+fn take_point(rest: &[u8]) -> Option<Point<'_>> {
     // An exemplar follows a `#`, and has braces of its own.
     let rest = memchr::memmem::find(rest, b" # {").map_or(rest, |exemplar| &rest[..exemplar]);
     let (labels, rest) = match rest {
-        [b'{', inner @ ..] => memchr::memrchr(b'}', inner).map(|end| (&inner[..end], &inner[end + 1..]))?,
+        [b'{', inner @ ..] => {
+            memchr::memrchr(b'}', inner).map(|end| (&inner[..end], &inner[end + 1..]))?
+        }
         _ => (&[][..], rest),
     };
     let mut words = rest.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
     let (value, time) = (words.next()?, words.next());
-    words.next().is_none().then_some((labels, value, time))
+    words.next().is_none().then_some(Point { labels, value, time })
 }
 
 /// The pairs in `name="value",...`.

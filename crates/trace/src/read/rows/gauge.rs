@@ -41,17 +41,26 @@ impl Readings {
         let (used, total) = (self.sample.get(Signal::MemUsed), self.sample.get(Signal::MemTotal));
         let unused = self.mem_free.map(|free| free + self.mem_reserved.unwrap_or(0.0));
         // Below 1%, the rounding of a share would swamp the whole that it gives.
-        let whole = |part: f64, share: Option<f64>| Some((part * 100.0 / share.filter(|&pct| pct >= 1.0)?).round());
+        let whole = |part: f64, share: Option<f64>| {
+            Some((part * 100.0 / share.filter(|&pct| pct >= 1.0)?).round())
+        };
         let memory = match (used, total) {
-            (Some(used), None) => unused.map(|unused| used + unused).or_else(|| whole(used, self.mem_share)).map(|total| (Signal::MemTotal, total)),
-            (None, Some(total)) => unused.map(|unused| total - unused).or(self.mem_share.map(|pct| total * pct / 100.0)).map(|used| (Signal::MemUsed, used)),
+            (Some(used), None) => unused
+                .map(|unused| used + unused)
+                .or_else(|| whole(used, self.mem_share))
+                .map(|total| (Signal::MemTotal, total)),
+            (None, Some(total)) => unused
+                .map(|unused| total - unused)
+                .or(self.mem_share.map(|pct| total * pct / 100.0))
+                .map(|used| (Signal::MemUsed, used)),
             _ => None,
         };
         if let Some((signal, value)) = memory {
             self.sample.set(signal, value);
         }
         if self.sample.get(Signal::PowerLimit).is_none()
-            && let Some(limit) = self.sample.get(Signal::PowerDraw).and_then(|draw| whole(draw, self.power_share))
+            && let Some(limit) =
+                self.sample.get(Signal::PowerDraw).and_then(|draw| whole(draw, self.power_share))
         {
             self.sample.set(Signal::PowerLimit, limit);
         }
@@ -82,11 +91,22 @@ pub(in crate::read) struct Gauge {
 impl Gauge {
     pub(in crate::read) fn new(column: &Column, quantity: Quantity) -> Self {
         let scale = column.unit.map_or(Scale::Open, Scale::Known);
-        Self { name: column.name.clone(), quantity, scale, suffix: Vec::new(), suffix_meaning: None }
+        Self {
+            name: column.name.clone(),
+            quantity,
+            scale,
+            suffix: Vec::new(),
+            suffix_meaning: None,
+        }
     }
 
     /// Settles an unstated unit from the first cells, where they allow it.
-    pub(in crate::read) fn prime<'a>(&mut self, cells: impl Iterator<Item = &'a [u8]>, mark: Mark, output: &mut Output) {
+    pub(in crate::read) fn prime<'a>(
+        &mut self,
+        cells: impl Iterator<Item = &'a [u8]>,
+        mark: Mark,
+        output: &mut Output,
+    ) {
         if self.scale == Scale::Open {
             let bare = |cell| match number::parse(cell, mark) {
                 Cell::Number(value, []) if value > 0.0 => Some(value),
@@ -98,7 +118,13 @@ impl Gauge {
 
     /// The reading in a cell. One that is damaged is counted, with `place` to say where.
     #[inline]
-    pub(in crate::read) fn read(&mut self, cell: &[u8], mark: Mark, place: Place, output: &mut Output) -> Option<(Quantity, f64)> {
+    pub(in crate::read) fn read(
+        &mut self,
+        cell: &[u8],
+        mark: Mark,
+        place: Place,
+        output: &mut Output,
+    ) -> Option<(Quantity, f64)> {
         let (value, meaning) = match number::parse(cell, mark) {
             Cell::Missing | Cell::Number(-1.0, _) => return None,
             Cell::Junk => (0.0, None),
@@ -119,14 +145,17 @@ impl Gauge {
             Some(_) => OUT_OF_RANGE,
             None => NOT_A_NUMBER,
         };
-        output.discard(damage, || format!("{place}, {} in {}", excerpt(cell), excerpt(self.name.as_bytes())));
+        output.discard(damage, || {
+            format!("{place}, {} in {}", excerpt(cell), excerpt(self.name.as_bytes()))
+        });
         None
     }
 
     #[cold]
     fn learn_suffix(&mut self, suffix: &[u8]) {
         self.suffix = suffix.to_vec();
-        self.suffix_meaning = Unit::parse(suffix).and_then(|unit| Some((self.quantity.measured_in(unit)?, unit)));
+        self.suffix_meaning =
+            Unit::parse(suffix).and_then(|unit| Some((self.quantity.measured_in(unit)?, unit)));
     }
 
     fn unstated_unit(&mut self, value: f64, output: &mut Output) -> Option<Unit> {
@@ -138,7 +167,10 @@ impl Gauge {
             Scale::Open => Some(Unit::ours(self.quantity.dimension())),
             Scale::LikelyRatio if value > 1.5 && value <= 100.0 => {
                 self.scale = Scale::Known(Unit::PERCENT);
-                self.note("holds percentages after all, so its earlier values are 100 times too high", output);
+                self.note(
+                    "holds percentages after all, so its earlier values are 100 times too high",
+                    output,
+                );
                 Some(Unit::PERCENT)
             }
             Scale::LikelyRatio => Some(Unit::RATIO),
@@ -151,21 +183,40 @@ impl Gauge {
         positive.sort_by(f64::total_cmp);
         let Some(&typical) = positive.get(positive.len() / 2) else { return };
         let fractional = positive.iter().any(|value| value.fract() != 0.0);
-        let within_one = positive.iter().all(|&value| value <= 1.5 || value > 100.0) && typical <= 1.5;
-        let profiling = matches!(self.quantity, Quantity::Signal(signal) if signal.tier() == Tier::Profiling);
+        let within_one =
+            positive.iter().all(|&value| value <= 1.5 || value > 100.0) && typical <= 1.5;
+        let profiling =
+            matches!(self.quantity, Quantity::Signal(signal) if signal.tier() == Tier::Profiling);
         let is_total = self.quantity == Quantity::Signal(Signal::MemTotal);
         let dimension = self.quantity.dimension();
         let (scale, verdict) = match dimension {
-            Dimension::Share if within_one && (fractional || profiling) => (Scale::LikelyRatio, "read as a ratio from 0 to 1"),
-            Dimension::Power if (3e6..3e9).contains(&typical) => (Scale::Known(Unit::MICROWATTS), "read as microwatts"),
-            Dimension::Power if (3e3..3e6).contains(&typical) => (Scale::Known(Unit::MILLIWATTS), "read as milliwatts"),
-            Dimension::Frequency if (1e7..1e10).contains(&typical) => (Scale::Known(Unit::HERTZ), "read as Hz"),
-            Dimension::Data | Dimension::Energy if !self.quantity.is_memory() => (Scale::Unknowable, "left out"),
-            Dimension::Data if (1e6..1e13).contains(&typical) => (Scale::Known(Unit::BYTES), "read as bytes"),
+            // DCGM is where such columns come from, and it gives ratios.
+            Dimension::Share if within_one && profiling => (Scale::LikelyRatio, ""),
+            Dimension::Share if within_one && fractional => {
+                (Scale::LikelyRatio, "read as a ratio from 0 to 1")
+            }
+            Dimension::Power if (3e6..3e9).contains(&typical) => {
+                (Scale::Known(Unit::MICROWATTS), "read as microwatts")
+            }
+            Dimension::Power if (3e3..3e6).contains(&typical) => {
+                (Scale::Known(Unit::MILLIWATTS), "read as milliwatts")
+            }
+            Dimension::Frequency if (1e7..1e10).contains(&typical) => {
+                (Scale::Known(Unit::HERTZ), "read as Hz")
+            }
+            Dimension::Data | Dimension::Energy if !self.quantity.is_memory() => {
+                (Scale::Unknowable, "left out")
+            }
+            Dimension::Data if (1e6..1e13).contains(&typical) => {
+                (Scale::Known(Unit::BYTES), "read as bytes")
+            }
             Dimension::Data if typical < 400.0 && (fractional || is_total) => {
                 // "Used" is a size, but "usage" or a bare "memory" is as often a percentage.
                 let name = self.name.to_ascii_lowercase();
-                match ["used", "total", "free", "alloc", "reserved"].iter().any(|word| name.contains(word)) {
+                match ["used", "total", "free", "alloc", "reserved"]
+                    .iter()
+                    .any(|word| name.contains(word))
+                {
                     true => (Scale::Known(Unit::GIB), "read as GiB"),
                     false => (Scale::Unknowable, "left out"),
                 }

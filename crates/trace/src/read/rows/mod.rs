@@ -52,7 +52,11 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    pub(super) fn new(mut columns: Vec<Column>, preview: &Preview, output: &mut Output) -> Outcome<Self> {
+    pub(super) fn new(
+        mut columns: Vec<Column>,
+        preview: &Preview,
+        output: &mut Output,
+    ) -> Outcome<Self> {
         survey::refine(&mut columns, preview, output)?;
         let mut by_rank: Vec<_> = columns.iter().enumerate().collect();
         by_rank.sort_by_key(|&(at, column)| (Reverse(column.rank), Reverse(at)));
@@ -65,10 +69,12 @@ impl Rows {
             gauges.entry(column.gpu.clone()).or_default().push((at, gauge));
         }
         let find = |role| columns.iter().position(|column| column.role == role);
-        let long = find(Role::Metric).zip(find(Role::Value)).filter(|_| gauges.is_empty()).map(|(name, value)| {
-            gauges.insert(None, Vec::new());
-            (name, value, Series::with_mark(preview.mark))
-        });
+        let long = find(Role::Metric).zip(find(Role::Value)).filter(|_| gauges.is_empty()).map(
+            |(name, value)| {
+                gauges.insert(None, Vec::new());
+                (name, value, Series::with_mark(preview.mark))
+            },
+        );
         let group = |(gpu, gauges): (Option<_>, _)| {
             let labels = by_rank.iter().rev().filter(|(_, column)| {
                 Identity::takes(column.role) && (column.gpu.is_none() || column.gpu == gpu)
@@ -108,7 +114,8 @@ impl Rows {
             Role::Host => !preview.is_constant(column),
             _ => !preview.cells(column).all(super::cell::is_missing),
         };
-        self.long.is_some() || self.groups.iter().any(|group| group.gpu.is_some() || group.labels.iter().any(tells))
+        self.long.is_some()
+            || self.groups.iter().any(|group| group.gpu.is_some() || group.labels.iter().any(tells))
     }
 
     /// The times of the first rows, if they have any.
@@ -140,7 +147,9 @@ impl Rows {
                 series.add((track, time_ns), metric, cells.cell(*value), place, output)?;
                 continue;
             }
-            if group.gpu.is_some() && group.gauges.iter().all(|(column, _)| cells.cell(*column).is_empty()) {
+            if group.gpu.is_some()
+                && group.gauges.iter().all(|(column, _)| cells.cell(*column).is_empty())
+            {
                 continue;
             }
             let track = group.track(cells, position, time_ns, output)?;
@@ -151,7 +160,9 @@ impl Rows {
             };
             let mut readings = Readings::new(time_ns);
             for (column, gauge) in &mut group.gauges {
-                if let Some((quantity, value)) = gauge.read(cells.cell(*column), self.mark, place, output) {
+                if let Some((quantity, value)) =
+                    gauge.read(cells.cell(*column), self.mark, place, output)
+                {
                     readings.set(quantity, value);
                 }
             }
@@ -170,7 +181,13 @@ impl Rows {
 
 impl Group {
     #[inline]
-    fn track(&mut self, cells: &(impl Cells + ?Sized), position: Option<u32>, time_ns: Option<i64>, output: &mut Output) -> Outcome<usize> {
+    fn track(
+        &mut self,
+        cells: &(impl Cells + ?Sized),
+        position: Option<u32>,
+        time_ns: Option<i64>,
+        output: &mut Output,
+    ) -> Outcome<usize> {
         for &(column, _) in &self.labels {
             self.spellings.push(cells.cell(column));
         }

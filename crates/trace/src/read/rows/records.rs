@@ -26,7 +26,13 @@ pub(in crate::read) struct Records {
 impl Records {
     /// Reads a record, and says whether it was about a GPU. `position` is its place in a list of
     /// GPUs, which serves as the index where it gives none.
-    pub(in crate::read) fn push(&mut self, fields: &[Field], position: Option<u32>, place: Place, output: &mut Output) -> Outcome<bool> {
+    pub(in crate::read) fn push(
+        &mut self,
+        fields: &[Field],
+        position: Option<u32>,
+        place: Place,
+        output: &mut Output,
+    ) -> Outcome<bool> {
         let known = self.columns.len();
         self.learn(fields)?;
         let mut cells = vec![Vec::new(); self.columns.len()];
@@ -34,7 +40,8 @@ impl Records {
         for (name, value) in fields {
             if let Some(&Some(at)) = self.positions.get(name) {
                 cells[at] = trim(value).to_vec();
-                is_telling |= self.columns[at].is_telling() || self.columns[at].role == Role::Metric;
+                is_telling |=
+                    self.columns[at].is_telling() || self.columns[at].role == Role::Metric;
             }
         }
         if self.columns.len() > known {
@@ -71,7 +78,10 @@ impl Records {
             let column = Column::parse(name, self.dialect);
             if !matches!(column.role, Role::Ignored | Role::Unlabelled) {
                 if self.columns.len() == limits::COLUMNS {
-                    refuse!("more than {} different keys about GPUs. Split the log by host.", limits::COLUMNS);
+                    refuse!(
+                        "more than {} different keys about GPUs. Split the log by host.",
+                        limits::COLUMNS
+                    );
                 }
                 self.positions.insert(name.clone(), Some(self.columns.len()));
                 self.columns.push(column);

@@ -37,7 +37,8 @@ pub(in crate::read) struct Series {
 }
 
 pub(super) fn untimed() -> Stop {
-    let message = "a row for each reading, and no time column to join them by. Name one with --columns.";
+    let message =
+        "a row for each reading, and no time column to join them by. Name one with --columns.";
     Stop::Invalid(message.to_owned())
 }
 
@@ -51,28 +52,54 @@ impl Series {
             return known;
         }
         let column = Column::parse(&String::from_utf8_lossy(name), Dialect::Plain);
-        let metric = column.quantity().filter(|_| self.gauges.len() < limits::COLUMNS).map(|quantity| {
-            self.gauges.push(Gauge::new(&column, quantity));
-            Metric { gauge: self.gauges.len() - 1, rank: column.rank, names_gpu: column.names_gpu }
-        });
-        if metric.is_some() || (self.metrics.len() < limits::COLUMNS && name.len() <= limits::LABEL_BYTES) {
+        let metric =
+            column.quantity().filter(|_| self.gauges.len() < limits::COLUMNS).map(|quantity| {
+                self.gauges.push(Gauge::new(&column, quantity));
+                Metric {
+                    gauge: self.gauges.len() - 1,
+                    rank: column.rank,
+                    names_gpu: column.names_gpu,
+                }
+            });
+        if metric.is_some()
+            || (self.metrics.len() < limits::COLUMNS && name.len() <= limits::LABEL_BYTES)
+        {
             self.metrics.insert(name.to_vec(), metric);
         }
         metric
     }
 
-    pub(in crate::read) fn add(&mut self, (track, time_ns): (usize, i64), metric: Metric, cell: &[u8], place: Place, output: &mut Output) -> Outcome {
+    pub(in crate::read) fn add(
+        &mut self,
+        (track, time_ns): (usize, i64),
+        metric: Metric,
+        cell: &[u8],
+        place: Place,
+        output: &mut Output,
+    ) -> Outcome {
         if self.points.len() == limits::WAITING_POINTS {
             // A log in time order can go on for ever: everything before this instant is complete.
             self.closed_before_ns = Some(time_ns);
             self.flush_before(time_ns, output)?;
         }
-        if self.closed_before_ns.is_some_and(|closed| time_ns < closed) || self.points.len() == limits::WAITING_POINTS {
-            refuse!("more than {} points that are not in time order. Export a shorter range into each file.", limits::WAITING_POINTS);
+        if self.closed_before_ns.is_some_and(|closed| time_ns < closed)
+            || self.points.len() == limits::WAITING_POINTS
+        {
+            refuse!(
+                "more than {} points that are not in time order. Export a shorter range into each file.",
+                limits::WAITING_POINTS
+            );
         }
         let reading = self.gauges[metric.gauge].read(cell, self.mark, place, output);
-        let (quantity, value) = reading.map_or((None, 0.0), |(quantity, value)| (Some(quantity), value));
-        self.points.push(Point { time_ns, value, track: track as u32, quantity, rank: metric.rank });
+        let (quantity, value) =
+            reading.map_or((None, 0.0), |(quantity, value)| (Some(quantity), value));
+        self.points.push(Point {
+            time_ns,
+            value,
+            track: track as u32,
+            quantity,
+            rank: metric.rank,
+        });
         output.note_progress();
         Ok(())
     }
@@ -85,7 +112,9 @@ impl Series {
     fn flush_before(&mut self, end_ns: i64, output: &mut Output) -> Outcome {
         self.points.sort_unstable_by_key(|point| (point.time_ns, point.track, Reverse(point.rank)));
         let closed = self.points.partition_point(|point| point.time_ns < end_ns);
-        for instant in self.points[..closed].chunk_by(|a, b| (a.time_ns, a.track) == (b.time_ns, b.track)) {
+        for instant in
+            self.points[..closed].chunk_by(|a, b| (a.time_ns, a.track) == (b.time_ns, b.track))
+        {
             let mut readings = Readings::new(instant[0].time_ns);
             for point in instant {
                 if let Some(quantity) = point.quantity {

@@ -62,13 +62,16 @@ fn true_role(column: &Column, at: usize, preview: &Preview, has_cpu: bool) -> Op
     match (column.role, squash(&column.name).as_str()) {
         (Role::Time, "epoch") if !numbers.clone().any(|value| value > 1e9) => Some(Role::Ignored),
         (Role::Index, "gpu") => {
-            let is_load = |value: f64| value.fract() != 0.0 || (has_cpu && value > MOST_GPUS_IN_A_HOST as f64);
+            let is_load = |value: f64| {
+                value.fract() != 0.0 || (has_cpu && value > MOST_GPUS_IN_A_HOST as f64)
+            };
             (preview.unit(at) == Some(Unit::PERCENT) || numbers.any(is_load))
                 .then_some(Role::Reading(Quantity::Signal(Signal::GpuUtilization)))
         }
         (Role::Index, "index" | "idx" | "id" | "no" | "num" | "number") => {
             let distinct = preview.cells(at).collect::<HashSet<_>>().len();
-            (distinct > MOST_GPUS_IN_A_HOST && distinct == preview.rows.len()).then_some(Role::Ignored)
+            (distinct > MOST_GPUS_IN_A_HOST && distinct == preview.rows.len())
+                .then_some(Role::Ignored)
         }
         // Alone, these more often name a neural network or a phase than a card.
         (Role::Name, "model" | "type") => Some(Role::Ignored),
@@ -78,7 +81,8 @@ fn true_role(column: &Column, at: usize, preview: &Preview, has_cpu: bool) -> Op
 
 /// Works out what columns such as `GPU 0` measure, as W&B and Grafana panels export them.
 fn name_unlabelled(columns: &mut [Column], preview: &Preview, output: &mut Output) -> Outcome {
-    let bare: Vec<_> = (0..columns.len()).filter(|&at| columns[at].role == Role::Unlabelled).collect();
+    let bare: Vec<_> =
+        (0..columns.len()).filter(|&at| columns[at].role == Role::Unlabelled).collect();
     let Some(&first) = bare.first() else { return Ok(()) };
     if columns.iter().any(|column| column.quantity().is_some() && column.names_gpu) {
         bare.iter().for_each(|&at| columns[at].role = Role::Ignored);
@@ -112,11 +116,15 @@ fn name_unlabelled(columns: &mut [Column], preview: &Preview, output: &mut Outpu
 /// or belong to the host.
 fn keep_one_shape(columns: &mut [Column]) {
     let count = |numbered: bool| {
-        columns.iter().filter(|column| column.is_telling() && column.gpu.is_some() == numbered).count()
+        columns
+            .iter()
+            .filter(|column| column.is_telling() && column.gpu.is_some() == numbered)
+            .count()
     };
     let wide = count(true) > 0 && count(true) >= count(false);
     for column in columns {
-        let is_about_a_gpu = column.quantity().is_some() || matches!(column.role, Role::Index | Role::Uuid | Role::Slot);
+        let is_about_a_gpu = column.quantity().is_some()
+            || matches!(column.role, Role::Index | Role::Uuid | Role::Slot);
         if column.gpu.is_some() != wide && (is_about_a_gpu || !wide) {
             column.role = Role::Ignored;
         }
@@ -125,14 +133,18 @@ fn keep_one_shape(columns: &mut [Column]) {
 
 /// Beside `gpu_memory_used`, or beside `cpu` and `gpu_util`, a bare `memory_used` is the host's.
 fn drop_host_readings(columns: &mut [Column], has_cpu: bool) {
-    let named: HashSet<_> = columns.iter().filter(|column| column.names_gpu).filter_map(Column::quantity).collect();
+    let named: HashSet<_> =
+        columns.iter().filter(|column| column.names_gpu).filter_map(Column::quantity).collect();
     let gpu_memory_is_named = columns.iter().any(|column| {
         let name = squash(&column.name);
-        column.quantity().is_some_and(Quantity::is_memory) && (name.contains("gpu") || name.contains("vram"))
+        column.quantity().is_some_and(Quantity::is_memory)
+            && (name.contains("gpu") || name.contains("vram"))
     });
     for column in columns.iter_mut().filter(|column| !column.names_gpu) {
         let Some(quantity) = column.quantity() else { continue };
-        let is_host_memory = quantity.is_memory() && has_cpu && (gpu_memory_is_named || quantity == Quantity::MemShare);
+        let is_host_memory = quantity.is_memory()
+            && has_cpu
+            && (gpu_memory_is_named || quantity == Quantity::MemShare);
         if named.contains(&quantity) || is_host_memory {
             column.role = Role::Ignored;
         }

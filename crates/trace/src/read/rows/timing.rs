@@ -18,7 +18,11 @@ pub(super) struct Timing {
 impl Timing {
     /// The best-named column whose first cells are times. Where none is, the best-named one that
     /// has cells, so that its rows are dropped with a reason and not given made-up times.
-    pub(super) fn choose(columns: &[Column], preview: &Preview, order: Option<DateOrder>) -> Option<Self> {
+    pub(super) fn choose(
+        columns: &[Column],
+        preview: &Preview,
+        order: Option<DateOrder>,
+    ) -> Option<Self> {
         let with_role = |role| (0..columns.len()).filter(move |&at| columns[at].role == role);
         let has_cells = |&at: &usize| preview.rows.is_empty() || !preview.cells(at).all(is_missing);
         let mut named: Vec<_> = with_role(Role::Time).filter(has_cells).collect();
@@ -33,10 +37,13 @@ impl Timing {
             candidates.push((column, None));
         }
         // A date without a time of day would put a whole day's rows on one instant.
-        let has_clock = |&at: &usize| preview.cells(at).all(|cell| cell.len() > 10 || is_missing(cell));
+        let has_clock =
+            |&at: &usize| preview.cells(at).all(|cell| cell.len() > 10 || is_missing(cell));
         candidates.extend(date.filter(has_clock).map(|column| (column, None)));
         // pandas leaves the index column without a name.
-        if columns.first().is_some_and(|first| first.name.is_empty()) && preview.cells(0).any(|cell| cell.contains(&b':')) {
+        if columns.first().is_some_and(|first| first.name.is_empty())
+            && preview.cells(0).any(|cell| cell.contains(&b':'))
+        {
             candidates.push((0, None));
         }
 
@@ -46,7 +53,10 @@ impl Timing {
             times: Times::new(columns[column].unit, preview.mark, order),
             joined: Vec::new(),
         };
-        let readable = candidates.into_iter().map(new).find_map(|mut timing| timing.prime(preview).then_some(timing));
+        let readable = candidates
+            .into_iter()
+            .map(new)
+            .find_map(|mut timing| timing.prime(preview).then_some(timing));
         readable.or_else(|| named.first().map(|&column| new((column, None))))
     }
 

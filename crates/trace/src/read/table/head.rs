@@ -21,7 +21,12 @@ pub(super) struct Head {
 }
 
 impl Head {
-    pub(super) fn scan(lines: &[&[u8]], header_line: &[u8], header: &mut Header, output: &mut Output) -> Self {
+    pub(super) fn scan(
+        lines: &[&[u8]],
+        header_line: &[u8],
+        header: &mut Header,
+        output: &mut Output,
+    ) -> Self {
         let mut head = Self::default();
         let (width, mut block) = (header.columns.len(), 0);
         for &line in lines {
@@ -46,14 +51,22 @@ impl Head {
 }
 
 fn decimal_mark(preview: &Preview, header: &Header, output: &mut Output) -> Mark {
-    let is_numeric = |&at: &usize| matches!(header.columns[at].role, Role::Reading(_) | Role::Unlabelled | Role::Value | Role::Time);
+    let is_numeric = |&at: &usize| {
+        matches!(
+            header.columns[at].role,
+            Role::Reading(_) | Role::Unlabelled | Role::Value | Role::Time
+        )
+    };
     let cells = || (0..header.columns.len()).filter(is_numeric).flat_map(|at| preview.cells(at));
     let votes = |mark| cells().filter(|cell| number::proven_mark(cell) == Some(mark)).count();
     let (points, commas) = (votes(Mark::Point), votes(Mark::Comma));
     if points + commas > 0 {
         return if commas > points { Mark::Comma } else { Mark::Point };
     }
-    let Some(doubtful) = cells().find(|cell| cell.contains(&b',') && number::is_number(cell)) else { return Mark::Point };
+    let Some(doubtful) = cells().find(|cell| cell.contains(&b',') && number::is_number(cell))
+    else {
+        return Mark::Point;
+    };
     // Spreadsheets separate with semicolons exactly where the comma is taken.
     let (mark, meaning) = match header.splitter.separator {
         Separator::Byte(b';') => (Mark::Comma, "a decimal mark"),

@@ -31,7 +31,10 @@ impl Header {
         let mut names = Vec::new();
         // `ts` and shell loops put a time before each line of `dmon`, the header included.
         let line = match memchr::memchr(b'#', line) {
-            Some(hash) if separator == Separator::Spaces && Times::default().read_line(&line[..hash]).is_some() => {
+            Some(hash)
+                if separator == Separator::Spaces
+                    && Times::default().read_line(&line[..hash]).is_some() =>
+            {
                 names.push("timestamp".to_owned());
                 &line[hash..]
             }
@@ -42,7 +45,11 @@ impl Header {
         if row.iter().any(is_number) {
             return None;
         }
-        names.extend(row.iter().take(limits::COLUMNS + 1).map(|name| String::from_utf8_lossy(name).into_owned()));
+        names.extend(
+            row.iter()
+                .take(limits::COLUMNS + 1)
+                .map(|name| String::from_utf8_lossy(name).into_owned()),
+        );
         while names.pop_if(|name| name.is_empty()).is_some() {}
         Some(Self::new(separator, &names)).filter(Self::is_telemetry)
     }
@@ -56,14 +63,19 @@ impl Header {
             if has_data {
                 break;
             }
-            for header in Separator::ALL.iter().filter_map(|&separator| Self::parse(line, separator)) {
+            for header in
+                Separator::ALL.iter().filter_map(|&separator| Self::parse(line, separator))
+            {
                 if best.as_ref().is_none_or(|(_, best)| header.score() > best.score()) {
                     best = Some((at, header));
                 }
             }
         }
         // A sentence about a GPU's power is no header. Without rows to prove it, most names must fit.
-        best.take_if(|(_, header)| !has_data && !header.is_convincing());
+        best.take_if(|(at, header)| {
+            let stands_out = *at == 0 || *at + 1 == lines.len() || header.dialect != Dialect::Plain;
+            !(has_data || header.is_convincing() && stands_out)
+        });
         best.map(|(at, header)| header.check().map(|()| (at, header))).transpose()
     }
 
@@ -90,7 +102,10 @@ impl Header {
     pub(super) fn is_telemetry(&self) -> bool {
         let has = |role| self.columns.iter().any(|column| column.role == role);
         let has_reading = self.columns.iter().any(|column| column.quantity().is_some());
-        let mentions_gpu = self.columns.iter().any(|column| column.role != Role::Ignored && squash(&column.name).contains("gpu"));
+        let mentions_gpu = self
+            .columns
+            .iter()
+            .any(|column| column.role != Role::Ignored && squash(&column.name).contains("gpu"));
         self.columns.iter().any(Column::is_telling)
             || (has_reading && mentions_gpu)
             || (has(Role::Metric) && has(Role::Value) && has(Role::Time))
@@ -105,7 +120,9 @@ impl Header {
     }
 
     pub(super) fn is_convincing(&self) -> bool {
-        self.dialect != Dialect::Plain && self.score() > 0 && self.splitter.separator != Separator::Spaces
+        self.dialect != Dialect::Plain
+            && self.score() > 0
+            && self.splitter.separator != Separator::Spaces
             || self.score() * 2 > self.columns.len() && self.score() > 1
     }
 
@@ -124,9 +141,12 @@ impl Header {
         if row.len() < self.columns.len() || row.iter().any(is_number) {
             return;
         }
-        for (at, column) in self.columns.iter_mut().enumerate().filter(|(_, column)| column.unit.is_none()) {
+        for (at, column) in
+            self.columns.iter_mut().enumerate().filter(|(_, column)| column.unit.is_none())
+        {
             if let Some(unit) = Unit::parse(row.cell(at))
-                && let Some(quantity) = column.quantity().and_then(|quantity| quantity.measured_in(unit))
+                && let Some(quantity) =
+                    column.quantity().and_then(|quantity| quantity.measured_in(unit))
             {
                 (column.role, column.unit) = (Role::Reading(quantity), Some(unit));
             }
@@ -147,8 +167,12 @@ impl Header {
             return;
         }
         let is_open = |column: &Column| matches!(column.role, Role::Ignored | Role::Unlabelled);
-        let is_vague = |column: &Column| column.quantity().is_some() && column.unit.is_none() && self.dialect == Dialect::Plain;
-        let agree = |(own, given): (&Column, &Column)| own.role == given.role || is_open(own) || is_open(given) || is_vague(own);
+        let is_vague = |column: &Column| {
+            column.quantity().is_some() && column.unit.is_none() && self.dialect == Dialect::Plain
+        };
+        let agree = |(own, given): (&Column, &Column)| {
+            own.role == given.role || is_open(own) || is_open(given) || is_vague(own)
+        };
         if given.len() == self.columns.len() && self.columns.iter().zip(&given).all(agree) {
             for (own, given) in self.columns.iter_mut().zip(given) {
                 let unit = given.unit.or(own.unit.filter(|_| own.role == given.role));
@@ -159,4 +183,3 @@ impl Header {
         }
     }
 }
-

@@ -45,15 +45,28 @@ pub(super) fn header(lines: &[&[u8]], output: &mut Output) -> Outcome<Option<Hea
     refuse!("no time column and no header. {ADVICE}")
 }
 
-fn named(names: &[String], (separator, preview): (Separator, Preview), lines: &[&[u8]]) -> Outcome<Header> {
+fn named(
+    names: &[String],
+    (separator, preview): (Separator, Preview),
+    lines: &[&[u8]],
+) -> Outcome<Header> {
     let mut header = Header::new(separator, names);
     if !header.columns.iter().any(|column| column.quantity().is_some()) {
-        refuse!("--columns names no reading. Use names such as utilization.gpu and power.draw, and {SKIPPED} to skip a column.");
+        refuse!(
+            "--columns names no reading. Use names such as utilization.gpu and power.draw, and {SKIPPED} to skip a column."
+        );
     }
     if lines.iter().filter(|line| header.is_data(line)).count() * 2 < preview.rows.len() {
         let width = preview.rows.first().map_or(0, Vec::len);
-        let message = format!("--columns gives {} names, which do not fit its rows of {width} cells. Give one for each, with {SKIPPED} to skip a column.", names.len());
-        return Err(if preview.rows.len() * 2 < lines.len() { Stop::Unrecognised(message) } else { Stop::Invalid(message) });
+        let message = format!(
+            "--columns gives {} names, which do not fit its rows of {width} cells. Give one for each, with {SKIPPED} to skip a column.",
+            names.len()
+        );
+        return Err(if preview.rows.len() * 2 < lines.len() {
+            Stop::Unrecognised(message)
+        } else {
+            Stop::Invalid(message)
+        });
     }
     Ok(header)
 }
@@ -76,7 +89,11 @@ fn shape(lines: &[&[u8]]) -> Option<(Separator, Preview)> {
         let widest = by_width.into_iter().max_by_key(|&(width, (total, _))| (total, width));
         if let Some((width, (total, preview))) = widest {
             // Spaces also cut up dates and product names, so they count only where nothing else works.
-            let weight = if separator == Separator::Spaces || width == 1 { total } else { total * limits::COLUMNS };
+            let weight = if separator == Separator::Spaces || width == 1 {
+                total
+            } else {
+                total * limits::COLUMNS
+            };
             if weight > best.0 {
                 best = (weight, Some((separator, preview)));
             }
@@ -90,25 +107,35 @@ fn infer(preview: &Preview) -> Vec<String> {
     let width = preview.rows.first().map_or(0, Vec::len);
     let mut names: Vec<_> = (0..width).map(|at| by_text(preview, at)).collect();
     let with_unit = |dimension| -> Vec<_> {
-        (0..width).filter(|&at| preview.unit(at).is_some_and(|unit| unit.dimension == dimension)).collect()
+        (0..width)
+            .filter(|&at| preview.unit(at).is_some_and(|unit| unit.dimension == dimension))
+            .collect()
     };
     let never_below = |upper: usize, lower: usize| {
-        preview.is_constant(upper) && preview.numbers(upper).zip(preview.numbers(lower)).all(|(a, b)| a >= b)
+        preview.is_constant(upper)
+            && preview.numbers(upper).zip(preview.numbers(lower)).all(|(a, b)| a >= b)
     };
 
-    for (at, name) in with_unit(Dimension::Share).into_iter().zip(["utilization.gpu", "utilization.memory"]) {
+    for (at, name) in
+        with_unit(Dimension::Share).into_iter().zip(["utilization.gpu", "utilization.memory"])
+    {
         names[at] = name;
     }
     match with_unit(Dimension::Power)[..] {
         [limit, draw, ..] if never_below(limit, draw) && !preview.is_constant(draw) => {
             (names[draw], names[limit]) = ("power.draw", "power.limit");
         }
-        [draw, limit, ..] if preview.is_constant(limit) => (names[draw], names[limit]) = ("power.draw", "power.limit"),
+        [draw, limit, ..] if preview.is_constant(limit) => {
+            (names[draw], names[limit]) = ("power.draw", "power.limit")
+        }
         [draw, ..] => names[draw] = "power.draw",
         [] => {}
     }
     let sizes = with_unit(Dimension::Data);
-    let total = sizes.iter().copied().find(|&at| sizes.len() > 1 && sizes.iter().all(|&other| never_below(at, other)));
+    let total = sizes
+        .iter()
+        .copied()
+        .find(|&at| sizes.len() > 1 && sizes.iter().all(|&other| never_below(at, other)));
     if let Some(total) = total {
         names[total] = "memory.total";
     }
@@ -118,11 +145,18 @@ fn infer(preview: &Preview) -> Vec<String> {
     }
 
     if names.iter().any(|name| name.contains('.')) {
-        let bare: Vec<_> = (0..width).filter(|&at| names[at] == SKIPPED && preview.unit(at).is_none() && preview.numbers(at).next().is_some()).collect();
+        let bare: Vec<_> = (0..width)
+            .filter(|&at| {
+                names[at] == SKIPPED
+                    && preview.unit(at).is_none()
+                    && preview.numbers(at).next().is_some()
+            })
+            .collect();
         if let Some(&index) = bare.iter().find(|&&at| counts_gpus(preview.numbers(at))) {
             names[index] = "index";
         }
-        let is_warm = |at: &&usize| preview.numbers(**at).all(|value| (17.0..=110.0).contains(&value));
+        let is_warm =
+            |at: &&usize| preview.numbers(**at).all(|value| (17.0..=110.0).contains(&value));
         if let Some(&temperature) = bare.iter().find(is_warm) {
             names[temperature] = "temperature.gpu";
         }
@@ -150,7 +184,8 @@ fn by_text(preview: &Preview, at: usize) -> &'static str {
 fn counts_gpus(values: impl Iterator<Item = f64>) -> bool {
     let values: Vec<_> = values.collect();
     let Some(&first) = values.first() else { return false };
-    let period = values.iter().skip(1).position(|&value| value == first).map_or(values.len(), |at| at + 1);
+    let period =
+        values.iter().skip(1).position(|&value| value == first).map_or(values.len(), |at| at + 1);
     values.iter().all(|value| value.fract() == 0.0 && (0.0..16.0).contains(value))
         && (period > 1 || first == 0.0)
         && values.iter().zip(&values[period..]).all(|(a, b)| a == b)

@@ -27,6 +27,8 @@ const WRONG_WIDTH: Damage = Damage::Row("with the wrong number of cells");
 const NO_READINGS: Damage = Damage::Row("with text in place of readings");
 /// After this many stray lines in a row, they are no longer tried as a new header.
 const PATIENCE: usize = 1000;
+/// Past this many bytes, a quote that is still open was a stray one.
+const LONGEST_BROKEN_ROW: usize = 8192;
 
 pub(super) struct Table {
     splitter: Splitter,
@@ -64,11 +66,22 @@ pub(super) fn recognise(lines: &[&[u8]], output: &mut Output) -> Outcome<Option<
 
     let head = Head::scan(lines, header_line, &mut header, output);
     // Our own recordings mix rates, which would pass for turns.
-    let is_ours = header.columns.iter().filter(|column| column.quantity().is_some()).all(|column| Signal::from_name(&column.name).is_some());
+    let is_ours = header
+        .columns
+        .iter()
+        .filter(|column| column.quantity().is_some())
+        .all(|column| Signal::from_name(&column.name).is_some());
     let last_cells = LastCells::new(&header.columns);
     let rows = Rows::new(header.columns, &head.preview, output)?;
     let turns = (!is_ours && !rows.tells_gpus_apart(&head.preview))
-        .then(|| Turns::detect(&head.preview, rows.numeric_columns(), &rows.preview_times(&head.preview), &head.blocks))
+        .then(|| {
+            Turns::detect(
+                &head.preview,
+                rows.numeric_columns(),
+                &rows.preview_times(&head.preview),
+                &head.blocks,
+            )
+        })
         .flatten();
     if let Some(Turns { gpus, .. }) = turns {
         output.warn(format!(
@@ -78,7 +91,8 @@ pub(super) fn recognise(lines: &[&[u8]], output: &mut Output) -> Outcome<Option<
     }
     let mut stamps = Times::new(None, Mark::Point, output.options.date_order);
     // One time above many rows is when the log began or was saved, and says nothing of its pace.
-    let is_stamped = stamps.prime(&head.stamps) > 1 || (head.stamps.len() == 1 && head.preview.rows.len() == 1);
+    let is_stamped =
+        stamps.prime(&head.stamps) > 1 || (head.stamps.len() == 1 && head.preview.rows.len() == 1);
     Ok(Some(Table {
         splitter: header.splitter,
         names,
@@ -115,27 +129,40 @@ impl Table {
         let (width, place) = (self.names.len(), Place::Line(line.number));
         let row = self.splitter.split(line.text, width);
         let is_data = row.fits(width)
-            && (self.rows.has_number(&row) || is_blank_reading(line.text, &row, self.rows.numeric_columns()));
+            && (self.rows.has_number(&row)
+                || (self.has_begun || self.header_line.is_empty())
+                    && is_blank_reading(line.text, &row, self.rows.numeric_columns()));
         if !is_data || trim(line.text).starts_with(b"#") {
             return self.other_line(line, output);
         }
         (self.has_begun, self.follows_header, self.strays) = (true, false, 0);
-        if self.last_cells.is_torn(row.cell(width - 1), line.is_ended) {
+        let broke_off = !line.is_ended && output.watch.damage.get().is_some();
+        if self.last_cells.is_torn(row.cell(width - 1), line.is_ended) || broke_off {
             output.discard(TORN, || place.to_string());
             return Ok(());
         }
         let turns = &mut self.turns;
-        self.rows.push(&row, place, |time_ns| turns.as_mut().map(|turns| turns.take(time_ns)), output)
+        self.rows.push(
+            &row,
+            place,
+            |time_ns| turns.as_mut().map(|turns| turns.take(time_ns)),
+            output,
+        )
     }
 
-    /// Joins a row that a line break in a quoted cell has cut in two, and says whether it was one.
+    /// Joins a row that a line break in a quoted cell has cut up, and says whether it was one.
     fn close_quotes(&mut self, line: Line, output: &mut Output) -> Outcome<bool> {
         let Some((mut text, number)) = self.open_line.take() else { return Ok(false) };
         let width = self.names.len();
         let stands_alone = self.splitter.split(line.text, width).fits(width);
         text.push(b'\n');
         text.extend_from_slice(line.text);
-        if stands_alone || !self.splitter.split(&text, width).fits(width) {
+        let row = self.splitter.split(&text, width);
+        if !stands_alone && row.is_open && text.len() < LONGEST_BROKEN_ROW {
+            self.open_line = Some((text, number));
+            return Ok(true);
+        }
+        if stands_alone || !row.fits(width) {
             output.discard(WRONG_WIDTH, || format!("line {number}, which has an unclosed quote"));
             return Ok(false);
         }
@@ -164,7 +191,8 @@ impl Table {
 
         let width = self.names.len();
         let row = self.splitter.split(line.text, width);
-        let is_units = self.follows_header && self.strays == 1 && !row.iter().any(number::is_number);
+        let is_units =
+            self.follows_header && self.strays == 1 && !row.iter().any(number::is_number);
         if !self.has_begun || is_units || matches!(text[0], b'#' | b'=' | b'`') {
             return Ok(());
         }
@@ -186,7 +214,9 @@ impl Table {
     /// Takes up a header that differs from the last, as after a driver update or a new query.
     fn new_header(&mut self, text: &[u8], output: &mut Output) -> Outcome<bool> {
         let parse = || Header::parse(text, self.splitter.separator).filter(Header::is_convincing);
-        let Some(header) = (self.has_begun && self.strays < PATIENCE).then(parse).flatten() else { return Ok(false) };
+        let Some(header) = (self.has_begun && self.strays < PATIENCE).then(parse).flatten() else {
+            return Ok(false);
+        };
         header.check()?;
         self.header_line = text.to_vec();
         if header.names() != self.names {
@@ -194,7 +224,8 @@ impl Table {
             self.names = header.names();
             self.last_cells = LastCells::new(&header.columns);
             self.splitter = header.splitter;
-            self.rows = Rows::new(header.columns, &Preview { rows: Vec::new(), mark: self.mark }, output)?;
+            self.rows =
+                Rows::new(header.columns, &Preview { rows: Vec::new(), mark: self.mark }, output)?;
         }
         Ok(true)
     }
@@ -203,5 +234,7 @@ impl Table {
 /// Whether a row names a GPU or a time, and marks every reading as missing.
 fn is_blank_reading(line: &[u8], row: &impl Cells, readings: &[usize]) -> bool {
     readings.iter().all(|&column| is_missing(row.cell(column)))
-        && (line.iter().any(u8::is_ascii_digit) || super::cell::contains(line, "N/A") || line.contains(&b'['))
+        && (line.iter().any(u8::is_ascii_digit)
+            || super::cell::contains(line, "N/A")
+            || line.contains(&b'['))
 }

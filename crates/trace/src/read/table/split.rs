@@ -47,7 +47,9 @@ impl Row<'_> {
     /// Whether it has `width` cells, apart from the empty ones that spreadsheets add at the end.
     #[inline]
     pub(super) fn fits(&self, width: usize) -> bool {
-        !self.is_open && self.len() >= width && (width..self.len()).all(|column| self.cell(column).is_empty())
+        !self.is_open
+            && self.len() >= width
+            && (width..self.len()).all(|column| self.cell(column).is_empty())
     }
 
     pub(super) fn to_vec(self, width: usize) -> Vec<Vec<u8>> {
@@ -76,7 +78,9 @@ impl Splitter {
         match self.separator {
             Separator::Spaces => self.split_words(line, width),
             Separator::Byte(separator) => {
-                if memchr::memchr(b'"', line).is_some() || self.split_plain(line, separator) != width {
+                if memchr::memchr(b'"', line).is_some()
+                    || self.split_plain(line, separator) != width
+                {
                     is_open = self.split_quoted(line, separator);
                 }
             }
@@ -124,7 +128,8 @@ impl Splitter {
                     resume = quote + 1 + usize::from(doubled);
                 }
             } else if line.get(first) == Some(&b'[') {
-                let close = memchr::memchr2(b'[', b']', &line[first + 1..]).map(|at| at + first + 1);
+                let close =
+                    memchr::memchr2(b'[', b']', &line[first + 1..]).map(|at| at + first + 1);
                 resume = close.filter(|&at| line[at] == b']').unwrap_or(first);
             }
             let end = find(separator, resume).unwrap_or(line.len());
@@ -140,12 +145,15 @@ impl Splitter {
             let start = at + gap;
             at = start + line[start..].iter().take_while(|&&byte| byte > b' ').count();
             match self.spans.last_mut() {
-                Some(last) if belong_together(&line[last.clone()], gap, &line[start..at]) => last.end = at,
+                Some(last) if belong_together(&line[last.clone()], gap, &line[start..at]) => {
+                    last.end = at
+                }
                 _ if &line[start..at] == b"#" => {}
                 _ => self.spans.push(start..at),
             }
         }
-        if let Some(column) = self.elastic_column.filter(|_| width > 0 && self.spans.len() > width) {
+        if let Some(column) = self.elastic_column.filter(|_| width > 0 && self.spans.len() > width)
+        {
             let last = column + self.spans.len() - width;
             self.spans[column].end = self.spans[last].end;
             self.spans.drain(column + 1..=last);
@@ -156,7 +164,8 @@ impl Splitter {
 /// Whether two words are one cell: `GPU 0`, `126 W`, `Temp (DieEdge)` or `NPS1, SPX`.
 #[inline]
 fn belong_together(left: &[u8], gap: usize, right: &[u8]) -> bool {
-    const UNITS: [&str; 12] = ["%", "W", "C", "°C", "J", "MHz", "Mhz", "MB", "MiB", "GB", "GiB", "Mb/s"];
+    const UNITS: [&str; 12] =
+        ["%", "W", "C", "°C", "J", "MHz", "Mhz", "MB", "MiB", "GB", "GiB", "Mb/s"];
     if left.ends_with(b",") {
         return true;
     }

@@ -15,12 +15,21 @@ pub(super) struct Turns {
 
 impl Turns {
     /// `blocks` counts the rows between repeated headers or lines with a time.
-    pub(super) fn detect(preview: &Preview, readings: &[usize], times_ns: &[i64], blocks: &[usize]) -> Option<Self> {
+    pub(super) fn detect(
+        preview: &Preview,
+        readings: &[usize],
+        times_ns: &[i64],
+        blocks: &[usize],
+    ) -> Option<Self> {
         let steps: Vec<_> = times_ns.windows(2).map(|pair| pair[1].abs_diff(pair[0])).collect();
         let by_readings = || (2..=MOST_GPUS).find(|&gpus| repeats_every(gpus, preview, readings));
         let (gpus, pause_ns) = match rounds(&steps) {
             // With times in whole seconds, one GPU that is read quickly also gives equal times.
-            Some((gpus, pause_ns)) if times_ns.iter().any(|time_ns| time_ns % 1_000_000_000 != 0) => (gpus, pause_ns),
+            Some((gpus, pause_ns))
+                if times_ns.iter().any(|time_ns| time_ns % 1_000_000_000 != 0) =>
+            {
+                (gpus, pause_ns)
+            }
             Some((gpus, pause_ns)) if repeats_every(gpus, preview, readings) => (gpus, pause_ns),
             _ => match usual(blocks).filter(|_| blocks.len() > 1) {
                 Some(1) => return None,
@@ -39,7 +48,8 @@ impl Turns {
 
     /// The index of the GPU whose turn it is.
     pub(super) fn take(&mut self, time_ns: Option<i64>) -> u32 {
-        if time_ns.zip(self.last_ns).is_some_and(|(now, last)| now.abs_diff(last) >= self.pause_ns) {
+        if time_ns.zip(self.last_ns).is_some_and(|(now, last)| now.abs_diff(last) >= self.pause_ns)
+        {
             self.start_round();
         }
         self.last_ns = time_ns.or(self.last_ns);
@@ -55,7 +65,8 @@ fn rounds(steps: &[u64]) -> Option<(usize, u64)> {
     sorted.sort_unstable();
     // Even with the most GPUs, more than one step in twenty is a pause.
     let pause_ns = *sorted.get(sorted.len() * 19 / 20)? / 2;
-    let sizes: Vec<_> = steps.split(|&step| step >= pause_ns).map(|round| round.len() + 1).collect();
+    let sizes: Vec<_> =
+        steps.split(|&step| step >= pause_ns).map(|round| round.len() + 1).collect();
     let gpus = usual(&sizes).filter(|gpus| (2..=MOST_GPUS).contains(gpus) && sizes.len() > 1)?;
     Some((gpus, pause_ns))
 }
@@ -82,8 +93,10 @@ fn usual(sizes: &[usize]) -> Option<usize> {
 fn repeats_every(gpus: usize, preview: &Preview, readings: &[usize]) -> bool {
     let ratios = readings.iter().filter_map(|&column| {
         let values: Vec<_> = preview.numbers(column).collect();
-        let change = |lag: usize| values.iter().zip(&values[lag..]).map(|(a, b)| (a - b).abs()).sum::<f64>();
-        (values.len() >= 5 * gpus && values.len() == preview.rows.len() && change(1) > 0.0).then(|| change(gpus) / change(1))
+        let change =
+            |lag: usize| values.iter().zip(&values[lag..]).map(|(a, b)| (a - b).abs()).sum::<f64>();
+        (values.len() >= 5 * gpus && values.len() == preview.rows.len() && change(1) > 0.0)
+            .then(|| change(gpus) / change(1))
     });
     ratios.filter(|&ratio| ratio < 0.2).count() >= readings.len().min(2)
 }
