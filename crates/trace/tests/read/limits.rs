@@ -1,0 +1,73 @@
+//! Input beyond a stated limit is refused, and input at it is read.
+
+use gpuwarden_trace::Signal::GpuUtilization;
+
+use crate::sources::gzip;
+use crate::support::{assert_refused, read};
+
+const MIB: usize = 1 << 20;
+
+#[test]
+fn line_length() {
+    let log = |bytes: usize| format!("gpu_util,note\n5,a\n6,{}\n", "x".repeat(bytes - 2));
+    assert_eq!(read(log(MIB)).values(GpuUtilization), [5.0, 6.0]);
+    assert_refused(log(MIB + 1), "line 3 is longer than 1 MiB");
+    assert_refused(
+        format!("gpu_util,{}\n5,6\n", "x".repeat(2 * MIB)),
+        "line 1 is longer than 1 MiB",
+    );
+}
+
+#[test]
+fn columns() {
+    let log =
+        |width: usize| format!("gpu_util{}\n5{}\n", ",x".repeat(width - 1), ",0".repeat(width - 1));
+    assert_eq!(read(log(4096)).values(GpuUtilization), [5.0]);
+    assert_refused(log(4097), "more than 4096 columns");
+    assert_refused(log(200_000), "more than 4096 columns");
+}
+
+#[test]
+fn nesting() {
+    let json = |depth: usize| {
+        format!("{}{{\"gpu_util\":5}}{}", "[".repeat(depth - 1), "]".repeat(depth - 1))
+    };
+    assert_eq!(read(json(32)).values(GpuUtilization), [5.0]);
+    assert_refused(json(33), "nested more than 32 deep");
+    assert_refused("[".repeat(MIB), "nested more than 32 deep");
+    assert_refused(format!("<nvidia_smi_log>{}", "<a>".repeat(MIB)), "nested more than 32 deep");
+}
+
+#[test]
+fn gpus() {
+    let log = |gpus: u32| {
+        (0..gpus).fold("gpu_index,gpu_util\n".to_owned(), |log, gpu| log + &format!("{gpu},5\n"))
+    };
+    assert_eq!(read(log(65_536)).tracks.len(), 65_536);
+    assert_refused(log(65_537), "more than 65536 GPUs");
+}
+
+#[test]
+fn values_in_a_json_record() {
+    assert_refused(
+        format!("{{\"gpu_util\":[{}0]}}", "0,".repeat(250_000)),
+        "more than 250000 values",
+    );
+}
+
+#[test]
+fn text_that_unpacks_to_no_readings() {
+    let mut bomb = gzip(b"gpu_util\n5\n");
+    bomb.extend(gzip(&[&[b' '; 1023][..], b"\n"].concat().repeat(1024)).repeat(4096));
+    assert_refused(bomb, "more than 32 MiB of text without a GPU reading");
+}
+
+#[test]
+fn xml_entities_are_not_expanded() {
+    let log = read(
+        "<!DOCTYPE nvidia_smi_log [<!ENTITY a \"aaaa\"><!ENTITY b \"&a;&a;\">]>\n\
+         <nvidia_smi_log><gpu><product_name>R&amp;D&b;</product_name>\
+         <utilization><gpu_util>5 %</gpu_util></utilization></gpu></nvidia_smi_log>",
+    );
+    assert_eq!(log.tracks[0].gpu.name.as_deref(), Some("R&D"));
+}

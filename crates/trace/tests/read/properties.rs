@@ -1,0 +1,113 @@
+//! What must hold for any input at all.
+
+use gpuwarden_trace::Signal::PowerDraw;
+use gpuwarden_trace::read::Options;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+
+use crate::formats::{DCGMI, DMON, RANGE, SCRAPE, WANDB, XML};
+use crate::recordings::small_parquet;
+use crate::saved::CLEAN;
+use crate::support::{columns, read, try_read};
+
+const PIECES: &[&str] = &[
+    "\n",
+    "\r",
+    ",",
+    ";",
+    " ",
+    "\"",
+    "[",
+    "]",
+    "{",
+    "}",
+    "<",
+    ">",
+    "</",
+    ":",
+    "#",
+    ".",
+    "-",
+    "\\",
+    "é",
+    "\0",
+    "N/A",
+    "1e999",
+    "99999999999999999999",
+    "gpu0_",
+    "timestamp",
+    "DCGM_FI_DEV_GPU_UTIL",
+];
+
+/// A place, how many bytes to remove there, and what to put in their stead.
+type Edit = (Index, usize, Vec<u8>);
+
+fn edits() -> impl Strategy<Value = Vec<Edit>> {
+    let piece = select(PIECES).prop_map(|piece| piece.as_bytes().to_vec());
+    vec((any::<Index>(), 0..12_usize, prop_oneof![piece, vec(any::<u8>(), 0..4)]), 1..6)
+}
+
+/// Reading ends in a one-line message or in plausible samples, and never in a panic.
+fn assert_sound(bytes: &[u8], options: &Options) {
+    let messages = match try_read(bytes, options) {
+        Err(error) => vec![error.to_string()],
+        Ok(log) => {
+            let samples = log.samples.concat();
+            assert!(!samples.is_empty() && samples.len() as u64 == log.summary.samples);
+            assert!(
+                samples.iter().flat_map(|s| s.iter()).all(|(signal, x)| signal.is_plausible(x))
+            );
+            assert!(log.dropped() == (0, 0) || !log.summary.warnings.is_empty());
+            log.summary.warnings
+        }
+    };
+    assert!(!messages.concat().contains(char::is_control), "{messages:?}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn arbitrary_bytes(bytes in vec(any::<u8>(), 0..400), pieces in vec(select(PIECES), 0..60)) {
+        for bytes in [&bytes, pieces.concat().as_bytes()] {
+            assert_sound(bytes, &Options::default());
+            assert_sound(bytes, &columns("timestamp,power.draw"));
+        }
+    }
+
+    #[test]
+    fn edited_logs(edits in edits()) {
+        let headerless = "2026/03/14 15:09:26.5, 0, 97 %, 71.25 W\n".repeat(3);
+        for log in [CLEAN, &headerless, DMON, DCGMI, XML, SCRAPE, RANGE, WANDB] {
+            let mut bytes = log.as_bytes().to_vec();
+            for (place, removed, inserted) in &edits {
+                let start = place.index(bytes.len());
+                bytes.splice(start..bytes.len().min(start + removed), inserted.iter().copied());
+            }
+            assert_sound(&bytes, &Options::default());
+        }
+    }
+
+    #[test]
+    fn overwritten_parquet(changes in vec((any::<Index>(), any::<u8>()), 1..4)) {
+        static WHOLE: std::sync::LazyLock<Vec<u8>> = std::sync::LazyLock::new(small_parquet);
+        let mut bytes = WHOLE.clone();
+        for (place, byte) in changes {
+            *place.get_mut(&mut bytes) = byte;
+        }
+        assert_sound(&bytes, &Options::default());
+    }
+
+    #[test]
+    fn numbers_are_read_as_the_standard_library_reads_them(watts in 0.0..1e4_f64, decimals in 0..18_usize) {
+        let cell = format!("{watts:.decimals$}");
+        let log = read(format!("power.draw [W]\n{cell} W\n"));
+        prop_assert_eq!(log.values(PowerDraw), [cell.parse::<f64>().unwrap()]);
+    }
+}
