@@ -16,9 +16,12 @@ pub(super) fn read_text(head: &[u8], stream: Stream, output: &mut Output) -> Out
     let lines = lines::of_head(head);
     if lines.is_empty() {
         let cause = output.watch.damage.get().cloned();
-        return Err(
-            cause.map_or_else(|| Stop::Unrecognised("it is empty.".to_owned()), Stop::Invalid)
-        );
+        let empty = if head.len() < 1024 {
+            "it is empty."
+        } else {
+            "it is empty, or starts with a long run of blanks."
+        };
+        return Err(cause.map_or_else(|| Stop::Unrecognised(empty.to_owned()), Stop::Invalid));
     }
     let opening = || lines.iter().take(PREAMBLE_LINES).map(|line| trim(line));
     if opening().any(|line| contains(line, "Kernel Name") && contains(line, "Process ID")) {

@@ -9,6 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 use super::error::{Outcome, Stop, refuse};
+use super::plain::Plain;
 use super::{Options, limits};
 
 pub(super) const PARQUET_MAGIC: &[u8] = b"PAR1";
@@ -71,10 +72,9 @@ pub(super) fn open<'a>(
         stream = Box::new(
             DecodeReaderBytesBuilder::new().encoding(Some(encoding)).strip_bom(true).build(stream),
         );
-    } else if magic.starts_with("\u{feff}".as_bytes()) {
-        stream.read_exact(&mut [0; 3])?;
     }
-    let (head, stream) = peek_lines(Box::new(Watched { stream, watch: Rc::clone(watch) }))?;
+    let (head, stream) =
+        peek_lines(Box::new(Plain::new(Watched { stream, watch: Rc::clone(watch) })))?;
     Ok(Input::Text(head, stream))
 }
 

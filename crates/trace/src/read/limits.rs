@@ -7,7 +7,9 @@ pub(super) const COLUMNS: usize = 4096;
 pub(super) const NESTING: usize = 32;
 pub(super) const GPUS: usize = 65_536;
 /// Values in one JSON record. A record is held in memory while it is read.
-pub(super) const RECORD_VALUES: usize = 250_000;
+pub(super) const RECORD_VALUES: usize = 1_000_000;
+/// JSON records that bring a new key of use. Each has the columns worked out again.
+pub(super) const KEY_CHANGES: usize = 512;
 /// Points of series that wait in memory for their GPU's other series.
 pub(super) const WAITING_POINTS: usize = 6_000_000;
 /// Text that may pass without a reading, which ends endless and bomb-like input.

@@ -25,6 +25,7 @@ mod limits;
 mod lines;
 mod output;
 mod parquet;
+mod plain;
 mod prometheus;
 mod rows;
 mod source;

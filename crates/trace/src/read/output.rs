@@ -48,6 +48,7 @@ impl fmt::Display for Place {
 #[derive(Clone, Default)]
 struct Pace {
     last_ns: Option<i64>,
+    latest_ns: Option<i64>,
     /// The time that its untimed samples count from, and how many there have been since.
     stamp_ns: Option<i64>,
     since_stamp: i64,
@@ -135,8 +136,10 @@ impl<'a> Output<'a> {
     pub(super) fn repeats(&mut self, track: usize, time_ns: i64, place: Place) -> bool {
         // Readings at mixed rates, and a clock that is being steered, stay within this.
         const SLACK_NS: i64 = 10_000_000_000;
-        let last_ns = self.paces[track].last_ns.replace(time_ns);
-        if last_ns.is_some_and(|last_ns| time_ns < last_ns.saturating_sub(SLACK_NS))
+        let pace = &mut self.paces[track];
+        let last_ns = pace.last_ns.replace(time_ns);
+        pace.latest_ns = pace.latest_ns.max(last_ns);
+        if pace.latest_ns.is_some_and(|latest_ns| time_ns < latest_ns.saturating_sub(SLACK_NS))
             && !self.stepped_back
         {
             self.stepped_back = true;
@@ -165,13 +168,18 @@ impl<'a> Output<'a> {
         self.tallies.iter().any(|tally| matches!(tally.damage, Damage::Row(_)))
     }
 
+    /// Whether our own metadata came with the source, so that its rows need no second-guessing.
+    pub(super) fn is_recording(&self) -> bool {
+        self.metadata.is_some()
+    }
+
     pub(super) fn has_tracks(&self) -> bool {
         !self.paces.is_empty()
     }
 
     #[inline]
     pub(super) fn emit(&mut self, track: usize, sample: &Sample) -> Outcome {
-        if self.paces[track].sampler.has_failed(sample) && self.metadata.is_none() {
+        if self.paces[track].sampler.has_failed(sample) && !self.is_recording() {
             let mut sample = sample.clone();
             for _ in 0..stalled::clear(&mut sample) {
                 self.discard(STALLED, || format_time(sample.time_ns));

@@ -232,3 +232,53 @@ fn what_is_not_telemetry_is_named() {
         assert!(assert_refused(bytes, words).is_unrecognised(), "{words}");
     }
 }
+
+#[test]
+fn dmon_gives_percentages_under_names_that_dcgmi_uses_for_ratios() {
+    let log = read(
+        "# gpu pwr gtemp gract smocc pcitx\n# Idx W C GPM:% GPM:% GPM:MiB/s\n0 600 50 98 1 70\n",
+    );
+    assert_eq!(log.summary.format, "nvidia-smi-dmon");
+    assert_eq!(
+        [GpuUtilization, SmOccupancy, PcieTx].map(|signal| log.values(signal)),
+        [[98.0], [1.0], [70.0]]
+    );
+}
+
+#[test]
+fn rocm_smi_activity_totals_are_not_utilisation() {
+    let log = read("device,GPU use (%),GFX Activity\ncard0,77,12\ncard0,78,123456\n");
+    assert_eq!((log.values(GpuUtilization), log.dropped()), (vec![77.0, 78.0], (0, 0)));
+}
+
+#[test]
+fn aligned_amd_tables() {
+    let rocm = "======== Concise Info ========\nGPU  Temp   AvgPwr  SCLK    PwrCap  GPU%\n\
+                0    35.0c  183.0W  800Mhz  560.0W  40%\n==============================\n";
+    let amd =
+        "GPU  POWER   GFX_CLK  GFX%    VRAM_USAGE\n  0  183 W   800 MHz  40 %  0.3/192.0 GB\n";
+    for log in [read(rocm), read(amd)] {
+        assert_eq!(
+            [PowerDraw, SmClock, GpuUtilization].map(|signal| log.values(signal)),
+            [[183.0], [800.0], [40.0]]
+        );
+        assert_eq!(log.dropped(), (0, 0));
+    }
+}
+
+#[test]
+fn grafana_heads_columns_with_whole_series() {
+    let series = |host| format!(r#""DCGM_FI_DEV_GPU_UTIL{{Hostname=""{host}"", gpu=""0""}}""#);
+    let log = read(format!("Time,{},{}\n1773500966000,95,3\n", series("n1"), series("n2")));
+    assert_eq!(log.by_gpu(GpuUtilization), [[95.0], [3.0]]);
+    assert_eq!(log.tracks[1].gpu.host.as_deref(), Some("n2"));
+}
+
+#[test]
+fn memory_utilisation_that_means_fullness_is_not_taken_for_activity() {
+    let log = |share| {
+        read(format!("gpu_util,memoryUtil,memoryUsed,memoryTotal\n90,{share},4100,16000\n"))
+    };
+    assert_eq!(log("25.6").column(MemUtilization), [None]);
+    assert_eq!(log("61.5").values(MemUtilization), [61.5]);
+}

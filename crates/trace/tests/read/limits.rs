@@ -50,8 +50,8 @@ fn gpus() {
 #[test]
 fn values_in_a_json_record() {
     assert_refused(
-        format!("{{\"gpu_util\":[{}0]}}", "0,".repeat(250_000)),
-        "more than 250000 values",
+        format!("{{\"gpu_util\":[{}0]}}", "0,".repeat(1_000_000)),
+        "more than 1000000 values",
     );
 }
 
@@ -70,4 +70,10 @@ fn xml_entities_are_not_expanded() {
          <utilization><gpu_util>5 %</gpu_util></utilization></gpu></nvidia_smi_log>",
     );
     assert_eq!(log.tracks[0].gpu.name.as_deref(), Some("R&D"));
+}
+
+#[test]
+fn json_keys_that_keep_changing() {
+    let records: String = (0..513).map(|gpu| format!("{{\"gpu{gpu}_util\":5}}\n")).collect();
+    assert_refused(records, "line 513: more than 512 records bring new keys");
 }

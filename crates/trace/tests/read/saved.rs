@@ -177,3 +177,60 @@ fn rows_out_of_time_order_are_pointed_out() {
     read("time,gpu_util\n1700000100,5\n1700000000,6\n")
         .assert_warns("time runs backwards at line 3");
 }
+
+#[test]
+fn marks_from_terminals_web_pages_and_joined_files() {
+    assert_reads_as_clean(with_rows(|line| format!("\x1b[1;32m{line}\x1b[0m")));
+    assert_reads_as_clean(CLEAN.replace(' ', "\u{a0}"));
+    assert_reads_as_clean(each_line(|line| format!("\u{feff}{line}")));
+    // Enough of them to straddle the ends of buffers.
+    let log = read(format!("# gpu sm mem\n{}", "0\u{a0}\x1b[31m97\x1b[0m\u{a0}5\n".repeat(30_000)));
+    assert_eq!(log.values(GpuUtilization), [97.0; 30_000]);
+}
+
+#[test]
+fn whole_rows_in_one_cell() {
+    assert_reads_as_clean(each_line(|line| format!("\"{line}\"")));
+}
+
+#[test]
+fn a_last_column_without_a_name() {
+    assert_reads_as_clean(each_line(|line| {
+        format!("{line},{}", if line.starts_with("time") { "" } else { "7" })
+    }));
+}
+
+#[test]
+fn times_under_any_name_or_none() {
+    assert_reads_as_clean(CLEAN.replace("timestamp", "recorded_at"));
+    assert_reads_as_clean(CLEAN.replace("timestamp", ""));
+    assert_reads_as_clean(CLEAN.replace("timestamp,", ""));
+}
+
+#[test]
+fn a_time_or_a_host_before_each_line() {
+    assert_reads_as_clean(each_line(|line| format!("2026-03-14T15:10:00.5Z {line}")));
+    assert_reads_as_clean(each_line(|line| format!("[2026-03-14 15:10:00] {line}")));
+    let log = read(each_line(|line| format!("n1: {line}\nn2: {line}")));
+    assert_eq!(log.tracks.len(), 4);
+    assert_eq!(
+        (log.tracks[1].gpu.host.as_deref(), &log.samples[1]),
+        (Some("n2"), &read(CLEAN).samples[0])
+    );
+}
+
+#[test]
+fn newest_first() {
+    let lines: Vec<_> = CLEAN.lines().collect();
+    assert_reads_as_clean([0, 5, 6, 3, 4, 1, 2].map(|at| lines[at]).join("\n") + "\n");
+}
+
+#[test]
+fn times_that_lost_their_seconds_are_spaced_evenly() {
+    let row = |second: i64| format!("3/14/2026 15:0{},0,5\n3/14/2026 15:0{0},1,6\n", second / 60);
+    let log =
+        read(format!("time,gpu,gpu_util\n{}", (40..200).step_by(2).map(row).collect::<String>()));
+    assert_eq!(log.start(), "2026-03-14T15:00:40Z");
+    assert_eq!(log.offsets_ms(), (0..160_000).step_by(2000).collect::<Vec<_>>());
+    log.assert_warns("whole minutes");
+}

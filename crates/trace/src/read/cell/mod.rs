@@ -7,8 +7,6 @@ pub(super) mod unit;
 
 use super::limits;
 
-const NO_BREAK_SPACE: char = '\u{a0}';
-
 /// Removes spaces and control bytes from both ends. A crash can leave NULs in a log.
 #[inline]
 pub(super) fn trim(mut text: &[u8]) -> &[u8] {
@@ -52,7 +50,7 @@ pub(super) fn is_missing(cell: &[u8]) -> bool {
         || MARKS.iter().any(|mark| cell.eq_ignore_ascii_case(mark.as_bytes()))
 }
 
-/// A host name, UUID or product name, without the quoting and colouring that it has picked up.
+/// A host name, UUID or product name, without the quoting that it has picked up.
 pub(super) fn label(cell: &[u8]) -> Option<String> {
     if is_missing(cell) {
         return None;
@@ -62,17 +60,13 @@ pub(super) fn label(cell: &[u8]) -> Option<String> {
         [b'\'', b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r' | b'\'', ..] => &cell[1..],
         _ => cell,
     };
-    let text = exact_label(cell)?.replace("\"\"", "\"").replace(NO_BREAK_SPACE, " ");
-    let mut pieces = text.split("\x1b[");
-    let first = pieces.next().unwrap_or_default();
-    let after_colour = pieces.map(|piece| piece.split_once('m').map_or(piece, |(_, rest)| rest));
-    Some(std::iter::once(first).chain(after_colour).collect())
+    Some(exact_label(cell)?.replace("\"\"", "\""))
 }
 
-/// A label from a format that does no quoting.
+/// A label from a format that does no quoting. It is made safe for a terminal.
 pub(super) fn exact_label(text: &[u8]) -> Option<String> {
     let text = String::from_utf8_lossy(&text[..text.len().min(limits::LABEL_BYTES)]);
-    (!text.is_empty()).then(|| text.into_owned())
+    (!text.is_empty()).then(|| text.replace(char::is_control, " "))
 }
 
 pub(super) fn contains(text: &[u8], wanted: &str) -> bool {

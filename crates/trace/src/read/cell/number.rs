@@ -70,7 +70,7 @@ fn parse_unusual(cell: &[u8], mark: Mark) -> Cell<'_> {
         return mask.map_or(Cell::Junk, |mask| Cell::Number(mask as f64, &[]));
     }
     let Some((numeral, rest)) = Numeral::scan(cell) else { return Cell::Junk };
-    let suffix = trim(rest.strip_prefix("\u{a0}".as_bytes()).unwrap_or(rest));
+    let suffix = trim(rest);
     let is_unit = |byte: &u8| !byte.is_ascii_digit() && !b":,-".contains(byte);
     match numeral.value(numeral.mark().unwrap_or(mark)) {
         Some(value) if suffix.iter().all(is_unit) => Cell::Number(value, suffix),
@@ -94,7 +94,7 @@ struct Numeral<'a> {
 
 impl<'a> Numeral<'a> {
     fn scan(cell: &'a [u8]) -> Option<(Self, &'a [u8])> {
-        const GAPS: [&str; 5] = [" ", "'", "\u{a0}", "\u{202f}", "\u{2019}"];
+        const GAPS: [&str; 4] = [" ", "'", "\u{202f}", "\u{2019}"];
         let negative = cell.first() == Some(&b'-');
         let text = if negative { &cell[1..] } else { cell.strip_prefix(b"+").unwrap_or(cell) };
         let digits_at =

@@ -6,6 +6,7 @@ mod words;
 pub(super) use vendor::Dialect;
 
 use super::cell::unit::{Dimension, Unit, squash};
+use super::prometheus;
 use crate::Signal;
 
 /// A longer name is prose.
@@ -51,7 +52,7 @@ pub(super) struct Column {
     pub(super) rank: u8,
     /// Whether the name says that it is about a GPU, and not perhaps about its host.
     pub(super) names_gpu: bool,
-    /// In a table with columns for each GPU: the W&B run, if named, and the index.
+    /// In a table with columns for each GPU: the host or W&B run, if named, and the index.
     pub(super) gpu: Option<(Option<String>, u32)>,
 }
 
@@ -65,6 +66,11 @@ impl Column {
             names_gpu: false,
             gpu: None,
         };
+        if let Some((metric, host, index)) = prometheus::split_selector(name) {
+            column.interpret(&squash(&metric), Dialect::Plain);
+            column.gpu = Some((host, index));
+            return column;
+        }
         if name.len() > LONGEST_NAME {
             return column;
         }

@@ -11,6 +11,7 @@ pub(in crate::read) enum Dialect {
     Dmon,
     Dcgmi,
     Amd,
+    Rocm,
     Wandb,
 }
 
@@ -129,7 +130,7 @@ const DMON: Table = &[
     ("fp16_active_pct", "fp16"),
 ];
 
-const DCGMI: Table = &[("power_draw_w", "power")];
+const DCGMI: Table = &[("power_draw_w", "power"), ("gpu_name", "dvnam")];
 
 /// `amd-smi` and `rocm-smi`: CSV and table headings, and JSON paths.
 const AMD: Table = &[
@@ -150,9 +151,12 @@ const AMD: Table = &[
     ("mem_clock_mhz", "mem0clk clockmem0clk memcurclk clockmemcurclk clockmemclk"),
     ("gpu_name", "asicmarketname"),
     ("gpu_index", "gpu"),
-    // A temperature, a fan's duty, a NUMA node and a PCI product code.
-    ("ignored", "mem usage node deviceid gpudeviceid gpuid gpugpuid"),
+    // A temperature, a fan's duty, two sizes in one cell, a NUMA node and a PCI product code.
+    ("ignored", "mem usage vramusage node deviceid gpudeviceid gpuid gpugpuid"),
 ];
+
+/// To `rocm-smi`, "GFX Activity" is a running total and no percentage.
+const ROCM: Table = &[("ignored", "gfxactivity gpugfxactivity")];
 
 const WANDB: Table = &[
     ("gpu_utilization_pct", "gpugpu"),
@@ -171,7 +175,8 @@ pub(super) fn translate(key: &str, dialect: Dialect) -> Option<(String, u8)> {
         })
     };
     if ENGINE_ACTIVE.contains(&key) {
-        return Some((squash("gpu_util_ratio"), 64));
+        let ours = if dialect == Dialect::Dmon { "gpu_util_pct" } else { "gpu_util_ratio" };
+        return Some((squash(ours), 64));
     }
     if let Some(field) = key.strip_prefix("dcgmfi") {
         return find(DCGM_FIELDS, field);
@@ -182,6 +187,7 @@ pub(super) fn translate(key: &str, dialect: Dialect) -> Option<(String, u8)> {
         Dialect::Dmon => find(DMON, key),
         Dialect::Dcgmi => find(DCGMI, key),
         Dialect::Amd => find(AMD, key),
+        Dialect::Rocm => find(ROCM, key).or_else(|| find(AMD, key)),
         Dialect::Wandb => find(WANDB, key.trim_start_matches("system")),
     }
     .or_else(|| find(ANY_TOOL, key))
@@ -208,14 +214,14 @@ impl Dialect {
                 .iter()
                 .any(|stem| name.starts_with(stem))
         };
-        if has("entity gputl gract smact tenso drama") {
-            Self::Dcgmi
-        } else if has("gtemp pclk bar1 rxpci mmaact") || (has("sm") && has("mem")) {
+        if has("gtemp pclk bar1 rxpci mmaact") || (has("sm") && has("mem")) {
             Self::Dmon
+        } else if has("entity gputl gract smact tenso drama") {
+            Self::Dcgmi
+        } else if has_part("packagepower sensoredge vramtotalmemory gpuusepct") {
+            Self::Rocm
         } else if has("gfx gfxpct gfxutil gfxclock gfxclk pwrcap")
-            || has_part(
-                "gfxactivity gfxusage socketpower usedvram packagepower sensoredge vramtotalmemory gpuusepct",
-            )
+            || has_part("gfxactivity gfxusage socketpower usedvram")
         {
             Self::Amd
         } else if names
@@ -237,7 +243,7 @@ impl Dialect {
             Self::Plain | Self::NvidiaSmi => plain,
             Self::Dmon => "nvidia-smi-dmon",
             Self::Dcgmi => "dcgmi-dmon",
-            Self::Amd => "amd-smi",
+            Self::Amd | Self::Rocm => "amd-smi",
             Self::Wandb => "wandb",
         }
     }

@@ -13,7 +13,7 @@ use crate::read::cell::unit::{Dimension, Unit, squash};
 const LABELS: &[(Role, &str)] = &[
     (
         Role::Index,
-        "index idx id gpu entity entityid number num no deviceindex deviceid card minornumber device",
+        "index idx id gpu entity entityid number num no deviceindex deviceid card minornumber device localrank rank",
     ),
     (Role::Uuid, "uuid deviceuuid uniqueid"),
     (
@@ -39,11 +39,12 @@ const TIMES: &str = "timestamp timestamputc timestampepoch timestampunix timesta
 
 /// Each line gives the spellings of one word.
 const SYNONYMS: &[&str] = &[
-    "util utilization utilisation utilized load busy",
+    "util utilization utilisation utilized load busy auslastung",
     "usage use",
-    "mem memory",
-    "temp temperature",
-    "power pwr",
+    "mem memory speicher",
+    "bandwidth bw",
+    "temp temperature temperatur",
+    "power pwr leistung",
     "draw consumption",
     "clock clocks clk freq frequency",
     "graphics gr core gfx",
@@ -250,5 +251,17 @@ fn split(key: &str, words: &mut Vec<Word>) -> Option<Option<Unit>> {
         }
         words.pop();
     }
-    Unit::from_word(key).map(Some)
+    if let Some(unit) = Unit::from_word(key) {
+        return Some(Some(unit));
+    }
+    // A unit can also stand before a word, as in `mem_mb_used`.
+    let (unit, rest) = ["percent", "pct", "mib", "mb", "gib", "gb"]
+        .iter()
+        .find_map(|unit| Some((unit, key.strip_prefix(unit)?)))?;
+    let known = words.len();
+    if split(rest, words) == Some(None) {
+        return Some(Unit::from_word(unit));
+    }
+    words.truncate(known);
+    None
 }

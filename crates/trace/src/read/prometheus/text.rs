@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::identify;
+use super::{identify, pairs};
 use crate::read::cell::number::{self, Cell, Mark};
 use crate::read::cell::time::{self, Times};
 use crate::read::cell::trim;
@@ -169,21 +169,4 @@ fn take_point(rest: &[u8]) -> Option<Point<'_>> {
     let mut words = rest.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
     let (value, time) = (words.next()?, words.next());
     words.next().is_none().then_some(Point { labels, value, time })
-}
-
-/// The pairs in `name="value",...`.
-fn pairs(mut labels: &[u8]) -> impl Iterator<Item = (&str, &[u8])> {
-    std::iter::from_fn(move || {
-        let open = memchr::memchr(b'"', labels)?;
-        let name = str::from_utf8(&labels[..open]).ok()?.trim_matches([',', ' ', '=']);
-        let rest = &labels[open + 1..];
-        let mut escaped = false;
-        let close = rest.iter().position(|&byte| {
-            let closes = byte == b'"' && !escaped;
-            escaped = byte == b'\\' && !escaped;
-            closes
-        })?;
-        labels = &rest[close + 1..];
-        Some((name, &rest[..close]))
-    })
 }

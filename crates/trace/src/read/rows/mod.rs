@@ -4,14 +4,16 @@ mod gauge;
 pub(super) mod records;
 pub(super) mod series;
 pub(super) mod survey;
+mod ticks;
 mod timing;
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
 
 use self::gauge::{Gauge, Readings};
 use self::series::Series;
 use self::survey::Preview;
+use self::ticks::Ticks;
 use self::timing::Timing;
 use super::cell::number::{self, Mark};
 use super::columns::{Column, Role};
@@ -47,6 +49,9 @@ pub(super) struct Rows {
     /// The name and value columns of a table with a row for each reading.
     long: Option<(usize, usize, Series)>,
     has_pods: bool,
+    ticks: Option<Ticks>,
+    /// Holds the samples of a table that is not in time order.
+    sorter: Option<Series>,
     /// The columns that hold numbers in any row of data.
     numeric: Vec<usize>,
 }
@@ -89,6 +94,8 @@ impl Rows {
             mark: preview.mark,
             long,
             has_pods: find(Role::Pod).is_some(),
+            ticks: None,
+            sorter: None,
             numeric: (0..columns.len()).filter(is_numeric).collect(),
         })
     }
@@ -124,6 +131,32 @@ impl Rows {
         preview.rows.iter().filter_map(|row| timing.read(&row[..])).collect()
     }
 
+    /// Prepares for times that are too coarse or out of order, going by the first GPU's. Where no
+    /// column tells GPUs apart, that has one row in every `turns`.
+    pub(super) fn mend_times(&mut self, preview: &Preview, turns: usize, output: &mut Output) {
+        let (Some(mut timing), Some(group), Some(first), None) =
+            (self.timing.clone(), self.groups.first(), preview.rows.first(), &self.long)
+        else {
+            return;
+        };
+        if output.is_recording() {
+            return;
+        }
+        let is_first_gpu = |row: &&Vec<Vec<u8>>| {
+            group.labels.iter().all(|&(column, _)| row[column] == first[column])
+        };
+        let rows = preview.rows.iter().filter(is_first_gpu).step_by(turns);
+        let times_ns: Vec<_> = rows.filter_map(|row| timing.read(&row[..])).collect();
+        let steps =
+            |order| times_ns.windows(2).filter(|pair| pair[1].cmp(&pair[0]) == order).count();
+        if steps(Ordering::Less) > 1 && steps(Ordering::Less) * 10 > steps(Ordering::Greater) {
+            self.sorter = Some(Series::default());
+        }
+        if !self.has_pods {
+            self.ticks = Ticks::detect(&times_ns, output);
+        }
+    }
+
     /// Reads a row. `position` gives the GPU's index, from the row's time, where no column does.
     #[inline]
     pub(super) fn push(
@@ -154,8 +187,16 @@ impl Rows {
             }
             let track = group.track(cells, position, time_ns, output)?;
             let time_ns = match time_ns {
-                Some(time_ns) if output.repeats(track, time_ns, place) && self.has_pods => continue,
-                Some(time_ns) => time_ns,
+                Some(time_ns)
+                    if self.sorter.is_none()
+                        && output.repeats(track, time_ns, place)
+                        && self.has_pods =>
+                {
+                    continue;
+                }
+                Some(time_ns) => {
+                    self.ticks.as_mut().map_or(time_ns, |ticks| ticks.place(track, time_ns))
+                }
                 None => output.next_time(track),
             };
             let mut readings = Readings::new(time_ns);
@@ -166,7 +207,10 @@ impl Rows {
                     readings.set(quantity, value);
                 }
             }
-            output.emit(track, readings.finish())?;
+            match &mut self.sorter {
+                Some(sorter) => sorter.add_sample(track, readings.finish(), output)?,
+                None => output.emit(track, readings.finish())?,
+            }
         }
         Ok(())
     }
@@ -175,7 +219,8 @@ impl Rows {
         if let Some(timing) = &self.timing {
             output.check_dates(&timing.times);
         }
-        self.long.as_mut().map_or(Ok(()), |(_, _, series)| series.flush(output))
+        let waiting = self.long.as_mut().map(|(_, _, series)| series).or(self.sorter.as_mut());
+        waiting.map_or(Ok(()), |series| series.flush(output))
     }
 }
 

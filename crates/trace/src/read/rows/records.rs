@@ -21,6 +21,7 @@ pub(in crate::read) struct Records {
     positions: HashMap<String, Option<usize>>,
     columns: Vec<Column>,
     rows: Option<Rows>,
+    growths: usize,
 }
 
 impl Records {
@@ -45,6 +46,13 @@ impl Records {
             }
         }
         if self.columns.len() > known {
+            self.growths += 1;
+            if self.growths > limits::KEY_CHANGES {
+                refuse!(
+                    "{place}: more than {} records bring new keys. Give each GPU a record with the same keys.",
+                    limits::KEY_CHANGES
+                );
+            }
             self.finish(output)?;
         }
         if !is_telling {

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::gauge::{Gauge, Readings};
+use crate::Sample;
 use crate::read::cell::number::Mark;
 use crate::read::columns::{Column, Dialect, Quantity};
 use crate::read::error::{Outcome, Stop, refuse};
@@ -77,6 +78,38 @@ impl Series {
         place: Place,
         output: &mut Output,
     ) -> Outcome {
+        let reading = self.gauges[metric.gauge].read(cell, self.mark, place, output);
+        let (quantity, value) =
+            reading.map_or((None, 0.0), |(quantity, value)| (Some(quantity), value));
+        self.hold(
+            Point { time_ns, value, track: track as u32, quantity, rank: metric.rank },
+            output,
+        )
+    }
+
+    pub(super) fn add_sample(
+        &mut self,
+        track: usize,
+        sample: &Sample,
+        output: &mut Output,
+    ) -> Outcome {
+        let blank = Point {
+            time_ns: sample.time_ns,
+            value: 0.0,
+            track: track as u32,
+            quantity: None,
+            rank: 0,
+        };
+        if sample.is_empty() {
+            return self.hold(blank, output);
+        }
+        sample.iter().try_for_each(|(signal, value)| {
+            self.hold(Point { value, quantity: Some(Quantity::Signal(signal)), ..blank }, output)
+        })
+    }
+
+    fn hold(&mut self, point: Point, output: &mut Output) -> Outcome {
+        let time_ns = point.time_ns;
         if self.points.len() == limits::WAITING_POINTS {
             // A log in time order can go on for ever: everything before this instant is complete.
             self.closed_before_ns = Some(time_ns);
@@ -86,20 +119,11 @@ impl Series {
             || self.points.len() == limits::WAITING_POINTS
         {
             refuse!(
-                "more than {} points that are not in time order. Export a shorter range into each file.",
+                "more than {} points that are not in time order. Sort the rows by time, or export a shorter range into each file.",
                 limits::WAITING_POINTS
             );
         }
-        let reading = self.gauges[metric.gauge].read(cell, self.mark, place, output);
-        let (quantity, value) =
-            reading.map_or((None, 0.0), |(quantity, value)| (Some(quantity), value));
-        self.points.push(Point {
-            time_ns,
-            value,
-            track: track as u32,
-            quantity,
-            rank: metric.rank,
-        });
+        self.points.push(point);
         output.note_progress();
         Ok(())
     }

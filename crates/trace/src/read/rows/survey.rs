@@ -52,7 +52,43 @@ pub(super) fn refine(columns: &mut [Column], preview: &Preview, output: &mut Out
     name_unlabelled(columns, preview, output)?;
     keep_one_shape(columns);
     drop_host_readings(columns, has_cpu);
+    spot_memory_share(columns, preview);
     Ok(())
+}
+
+/// To NVML, memory utilisation is how busy the memory is. GPUtil and many scripts mean how full.
+fn spot_memory_share(columns: &mut [Column], preview: &Preview) {
+    let find = |signal| {
+        columns.iter().position(|column| column.quantity() == Some(Quantity::Signal(signal)))
+    };
+    let [Some(share), Some(used), Some(total)] =
+        [Signal::MemUtilization, Signal::MemUsed, Signal::MemTotal].map(find)
+    else {
+        return;
+    };
+    let fills =
+        || preview.numbers(used).zip(preview.numbers(total)).map(|(used, total)| used / total);
+    let agrees = |scale: f64| {
+        preview
+            .numbers(share)
+            .zip(fills())
+            .all(|(share, fill)| (share / scale - fill).abs() < 0.006)
+    };
+    // NVML gives whole numbers, and in a few rows those could agree by chance.
+    let is_proven = preview.numbers(share).any(|share| share.fract() != 0.0)
+        || fills().filter(|&fill| fill > 0.02).count() >= 10;
+    if is_proven
+        && (agrees(1.0) || agrees(100.0))
+        && Signal::from_name(&columns[share].name).is_none()
+    {
+        let name = |column: &Column| squash(&column.name).replace(char::is_numeric, "");
+        // In a table with columns for each GPU, its namesakes mean the same.
+        let found = name(&columns[share]);
+        columns
+            .iter_mut()
+            .filter(|column| name(column) == found)
+            .for_each(|column| column.role = Role::Ignored);
+    }
 }
 
 /// The role of a column whose name is commonly used for something else.

@@ -5,7 +5,10 @@ use super::survey::Preview;
 use crate::read::DateOrder;
 use crate::read::cell::is_missing;
 use crate::read::cell::time::Times;
+use crate::read::cell::unit::squash;
 use crate::read::columns::{Column, Role};
+
+const YEAR_NS: u64 = 365 * 86_400 * 1_000_000_000;
 
 #[derive(Clone)]
 pub(super) struct Timing {
@@ -40,12 +43,24 @@ impl Timing {
         let has_clock =
             |&at: &usize| preview.cells(at).all(|cell| cell.len() > 10 || is_missing(cell));
         candidates.extend(date.filter(has_clock).map(|column| (column, None)));
-        // pandas leaves the index column without a name.
-        if columns.first().is_some_and(|first| first.name.is_empty())
-            && preview.cells(0).any(|cell| cell.contains(&b':'))
-        {
-            candidates.push((0, None));
-        }
+        // Any name will do for times that move on. pandas gives its index column none at all.
+        let holds_times = |&at: &usize| {
+            let mut times = Times::new(None, preview.mark, order);
+            let read: Option<Vec<_>> =
+                preview.cells(at).map(|cell| times.read_line(cell)).collect();
+
+            let is_brief = |first: i64, last: i64| (1..YEAR_NS).contains(&last.abs_diff(first));
+            let is_counter = ["byte", "energy", "count", "total", "token"]
+                .iter()
+                .any(|word| squash(&columns[at].name).contains(word));
+            !is_counter
+                && read.is_some_and(|read| {
+                    read.is_sorted()
+                        && matches!(read[..], [first, .., last] if is_brief(first, last))
+                })
+        };
+        candidates
+            .extend(with_role(Role::Ignored).filter(holds_times).map(|column| (column, None)));
 
         let new = |(column, date_column): (usize, _)| Self {
             column,

@@ -1,6 +1,6 @@
 //! Finds a table's header among the lines above it, and squares it with `--columns`.
 
-use super::split::{Separator, Splitter};
+use super::split::{Separator, Splitter, word_ends};
 use crate::read::cell::number::is_number;
 use crate::read::cell::time::Times;
 use crate::read::cell::unit::{Unit, squash};
@@ -22,7 +22,8 @@ impl Header {
     pub(super) fn new(separator: Separator, names: &[String]) -> Self {
         let (columns, dialect) = Column::parse_all(names);
         let mut splitter = Splitter::new(separator);
-        splitter.elastic_column = columns.iter().position(|column| column.role == Role::Time);
+        let find = |role| columns.iter().position(|column| column.role == role);
+        splitter.elastic_column = find(Role::Time).or(find(Role::Name));
         Self { splitter, columns, dialect }
     }
 
@@ -41,17 +42,37 @@ impl Header {
             _ => line,
         };
         let mut splitter = Splitter::new(separator);
+        let prefix = prefix(splitter.split(line, 0).cell(0));
+        splitter.prefix_words = prefix.map_or(0, |(words, _)| words);
         let row = splitter.split(line, 0);
-        if row.iter().any(is_number) {
+        let cells = || row.iter().skip(usize::from(prefix.is_some()));
+        if cells().any(is_number) {
             return None;
         }
-        names.extend(
-            row.iter()
-                .take(limits::COLUMNS + 1)
-                .map(|name| String::from_utf8_lossy(name).into_owned()),
-        );
+        names.extend(prefix.map(|(_, name)| name.to_owned()));
+        let name = |cell| String::from_utf8_lossy(cell).replace("\"\"", "\"");
+        names.extend(cells().take(limits::COLUMNS + 1).map(name));
+        let width = names.len();
         while names.pop_if(|name| name.is_empty()).is_some() {}
-        Some(Self::new(separator, &names)).filter(Self::is_telemetry)
+        let mut header = Self::new(separator, &names);
+        header.splitter.prefix_words = splitter.prefix_words;
+        header.splitter.nameless = width - names.len();
+        Some(header).filter(Self::is_telemetry)
+    }
+
+    /// Makes room for a time that a script has put before each row and not before the header.
+    fn admit_time(&mut self, line: &[u8]) -> bool {
+        let (width, separator) = (self.columns.len(), self.splitter.separator);
+        let row = self.splitter.split(line, 0);
+        let is_timed = self.columns.iter().any(|column| column.role == Role::Time);
+        if is_timed || row.len() != width + 1 || Times::default().read_line(row.cell(0)).is_none() {
+            return false;
+        }
+        let mut wider = Self::new(separator, &[vec!["time".to_owned()], self.names()].concat());
+        wider.is_data(line) && {
+            *self = wider;
+            true
+        }
     }
 
     /// The header that explains most, among the lines before the first row of data, and its place.
@@ -59,7 +80,9 @@ impl Header {
         let mut best: Option<(usize, Self)> = None;
         let mut has_data = false;
         for (at, line) in lines.iter().enumerate().take(PREAMBLE_LINES) {
-            has_data = best.as_mut().is_some_and(|(_, header)| header.is_data(line));
+            has_data = best
+                .as_mut()
+                .is_some_and(|(_, header)| header.is_data(line) || header.admit_time(line));
             if has_data {
                 break;
             }
@@ -182,4 +205,20 @@ impl Header {
             output.warn("--columns does not match its header, and the header was used.".to_owned());
         }
     }
+}
+
+/// The words of a time or a host name that stand before a header's first name, and a name for them.
+fn prefix(cell: &[u8]) -> Option<(usize, &'static str)> {
+    let ends: Vec<_> = word_ends(cell).take(6).collect();
+    let is_time = |&end: &usize| Times::default().read_line(&cell[..end]).is_some();
+    if let Some(last) = ends.iter().rposition(is_time) {
+        return Some((last + 1, "time"));
+    }
+    let (host, name) = cell.split_at(*ends.first()?);
+    let is_known =
+        Column::parse(&String::from_utf8_lossy(name), Dialect::Plain).role != Role::Ignored;
+    (host.ends_with(b":")
+        && is_known
+        && Column::parse(&String::from_utf8_lossy(cell), Dialect::Plain).role == Role::Ignored)
+        .then_some((1, "host"))
 }

@@ -33,7 +33,8 @@ const LONGEST_BROKEN_ROW: usize = 8192;
 pub(super) struct Table {
     splitter: Splitter,
     /// The header as written, for telling a repeat from a change.
-    names: Vec<String>,
+    written_names: Vec<String>,
+    width: usize,
     header_line: Vec<u8>,
     rows: Rows,
     mark: Mark,
@@ -54,7 +55,9 @@ pub(super) struct Table {
 pub(super) fn recognise(lines: &[&[u8]], output: &mut Output) -> Outcome<Option<Table>> {
     let (header_line, mut header, names);
     if let Some((at, found)) = Header::find(lines)? {
-        (header_line, names, header) = (lines[at], found.names(), found);
+        let written = Header::parse(lines[at], found.splitter.separator);
+        (header_line, names, header) =
+            (lines[at], written.map(|header| header.names()).unwrap_or_default(), found);
         header.take_units(lines.get(at + 1).copied().unwrap_or_default());
         header.amend(output);
     } else if let Some(found) = headerless::header(lines, output)? {
@@ -71,8 +74,8 @@ pub(super) fn recognise(lines: &[&[u8]], output: &mut Output) -> Outcome<Option<
         .iter()
         .filter(|column| column.quantity().is_some())
         .all(|column| Signal::from_name(&column.name).is_some());
-    let last_cells = LastCells::new(&header.columns);
-    let rows = Rows::new(header.columns, &head.preview, output)?;
+    let (width, last_cells) = (header.columns.len(), LastCells::new(&header.columns));
+    let mut rows = Rows::new(header.columns, &head.preview, output)?;
     let turns = (!is_ours && !rows.tells_gpus_apart(&head.preview))
         .then(|| {
             Turns::detect(
@@ -89,13 +92,15 @@ pub(super) fn recognise(lines: &[&[u8]], output: &mut Output) -> Outcome<Option<
              GPUs. To be sure, log the index too."
         ));
     }
+    rows.mend_times(&head.preview, turns.as_ref().map_or(1, |turns| turns.gpus), output);
     let mut stamps = Times::new(None, Mark::Point, output.options.date_order);
     // One time above many rows is when the log began or was saved, and says nothing of its pace.
     let is_stamped =
         stamps.prime(&head.stamps) > 1 || (head.stamps.len() == 1 && head.preview.rows.len() == 1);
     Ok(Some(Table {
         splitter: header.splitter,
-        names,
+        written_names: names,
+        width,
         header_line: header_line.to_vec(),
         stamps: (is_stamped && !rows.is_timed()).then_some(stamps),
         rows,
@@ -126,7 +131,7 @@ impl Table {
         if self.open_line.is_some() && self.close_quotes(line, output)? {
             return Ok(());
         }
-        let (width, place) = (self.names.len(), Place::Line(line.number));
+        let (width, place) = (self.width, Place::Line(line.number));
         let row = self.splitter.split(line.text, width);
         let is_data = row.fits(width)
             && (self.rows.has_number(&row)
@@ -153,16 +158,16 @@ impl Table {
     /// Joins a row that a line break in a quoted cell has cut up, and says whether it was one.
     fn close_quotes(&mut self, line: Line, output: &mut Output) -> Outcome<bool> {
         let Some((mut text, number)) = self.open_line.take() else { return Ok(false) };
-        let width = self.names.len();
+        let width = self.width;
         let stands_alone = self.splitter.split(line.text, width).fits(width);
         text.push(b'\n');
         text.extend_from_slice(line.text);
-        let row = self.splitter.split(&text, width);
-        if !stands_alone && row.is_open && text.len() < LONGEST_BROKEN_ROW {
+        let is_open = !line.text.contains(&b'"') || self.splitter.split(&text, width).is_open;
+        if !stands_alone && is_open && text.len() < LONGEST_BROKEN_ROW {
             self.open_line = Some((text, number));
             return Ok(true);
         }
-        if stands_alone || !row.fits(width) {
+        if stands_alone || !self.splitter.split(&text, width).fits(width) {
             output.discard(WRONG_WIDTH, || format!("line {number}, which has an unclosed quote"));
             return Ok(false);
         }
@@ -189,10 +194,12 @@ impl Table {
             return Ok(());
         }
 
-        let width = self.names.len();
+        let width = self.width;
         let row = self.splitter.split(line.text, width);
-        let is_units =
-            self.follows_header && self.strays == 1 && !row.iter().any(number::is_number);
+        let is_units = self.follows_header
+            && self.strays == 1
+            && !row.is_open
+            && !row.iter().any(number::is_number);
         if !self.has_begun || is_units || matches!(text[0], b'#' | b'=' | b'`') {
             return Ok(());
         }
@@ -219,9 +226,9 @@ impl Table {
         };
         header.check()?;
         self.header_line = text.to_vec();
-        if header.names() != self.names {
+        if header.names() != self.written_names {
             self.rows.finish(output)?;
-            self.names = header.names();
+            (self.width, self.written_names) = (header.columns.len(), header.names());
             self.last_cells = LastCells::new(&header.columns);
             self.splitter = header.splitter;
             self.rows =

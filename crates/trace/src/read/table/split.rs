@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use crate::read::cell::number::is_number;
 use crate::read::cell::trim;
 use crate::read::limits;
 use crate::read::rows::Cells;
@@ -60,14 +59,18 @@ impl Row<'_> {
 #[derive(Clone)]
 pub(super) struct Splitter {
     pub(super) separator: Separator,
-    /// Between spaces, a time is several words. This column takes the words that are left over.
+    /// Between spaces, a time or a name is several words. This column takes the words that are left over.
     pub(super) elastic_column: Option<usize>,
+    /// The words that `ts`, `kubectl` or `pdsh` put before each line, which make a cell of their own.
+    pub(super) prefix_words: usize,
+    /// The cells after the last that has a name.
+    pub(super) nameless: usize,
     spans: Vec<Range<usize>>,
 }
 
 impl Splitter {
     pub(super) fn new(separator: Separator) -> Self {
-        Self { separator, elastic_column: None, spans: Vec::new() }
+        Self { separator, elastic_column: None, prefix_words: 0, nameless: 0, spans: Vec::new() }
     }
 
     /// Splits a line that should have `width` cells, or any number for 0.
@@ -81,7 +84,19 @@ impl Splitter {
                 if memchr::memchr(b'"', line).is_some()
                     || self.split_plain(line, separator) != width
                 {
-                    is_open = self.split_quoted(line, separator);
+                    is_open = self.split_quoted(line, 0, separator);
+                    // A spreadsheet that took a whole row for one cell saves it in quotes.
+                    if let ([only], false) = (&self.spans[..], width == 1 || is_open)
+                        && only.len() < line.len()
+                    {
+                        is_open = self.split_quoted(&line[..only.end], only.start, separator);
+                    }
+                }
+                if self.prefix_words > 0 && !is_open {
+                    self.split_prefix(line);
+                }
+                if self.spans.len() > width && self.spans.len() <= width + self.nameless {
+                    self.spans.truncate(width);
                 }
             }
         }
@@ -112,10 +127,9 @@ impl Splitter {
     }
 
     /// Keeps quoted text whole, and also the lists that `amd-smi` leaves unquoted, as in `[0, 0]`.
-    fn split_quoted(&mut self, line: &[u8], separator: u8) -> bool {
+    fn split_quoted(&mut self, line: &[u8], mut start: usize, separator: u8) -> bool {
         self.spans.clear();
         let find = |byte, from: usize| memchr::memchr(byte, &line[from..]).map(|at| at + from);
-        let mut start = 0;
         while start <= line.len() && self.spans.len() <= limits::COLUMNS {
             let first = start + line[start..].iter().take_while(|&&byte| byte == b' ').count();
             let (mut quoted, mut resume) = (None, first);
@@ -137,6 +151,17 @@ impl Splitter {
             start = end + 1;
         }
         false
+    }
+
+    fn split_prefix(&mut self, line: &[u8]) {
+        let Some(first) = self.spans.first().cloned() else { return };
+        if let Some(end) = word_ends(&line[first.clone()]).nth(self.prefix_words - 1) {
+            let rest = first.start + end..first.end;
+            let prefix = &line[first.start..rest.start];
+            let start = first.start + usize::from(prefix.starts_with(b"["));
+            let end = rest.start - usize::from(matches!(prefix, [_, .., b']' | b':']));
+            self.spans.splice(..1, [start..end.max(start), rest]);
+        }
     }
 
     fn split_words(&mut self, line: &[u8], width: usize) {
@@ -161,6 +186,11 @@ impl Splitter {
     }
 }
 
+/// Where each word but the last ends.
+pub(super) fn word_ends(text: &[u8]) -> impl Iterator<Item = usize> {
+    (1..text.len()).filter(|&at| text[at] == b' ' && text[at - 1] != b' ')
+}
+
 /// Whether two words are one cell: `GPU 0`, `126 W`, `Temp (DieEdge)` or `NPS1, SPX`.
 #[inline]
 fn belong_together(left: &[u8], gap: usize, right: &[u8]) -> bool {
@@ -174,6 +204,9 @@ fn belong_together(left: &[u8], gap: usize, right: &[u8]) -> bool {
             b'0'..=b'9' => matches!(left, b"GPU" | b"GPU-I" | b"GPU-CI"),
             b'(' => true,
             b'[' => left[0].is_ascii_alphabetic() && left != b"GPU",
-            _ => UNITS.iter().any(|unit| unit.as_bytes() == right) && is_number(left),
+            _ => {
+                UNITS.iter().any(|unit| unit.as_bytes() == right)
+                    && left.last().is_some_and(u8::is_ascii_digit)
+            }
         }
 }
