@@ -57,8 +57,10 @@ macro_rules! signals {
 
             /// Whether a card could have reported `value`. Drivers and DCGM mark blanks with
             /// huge numbers that rounding disturbs, so only a range catches them all.
+            #[inline]
             pub fn is_plausible(self, value: f64) -> bool {
-                match self { $(Self::$variant => $range.contains(&value),)* }
+                static RANGES: [std::ops::RangeInclusive<f64>; Signal::ALL.len()] = [$($range,)*];
+                RANGES[self as usize].contains(&value)
             }
         }
     };
@@ -79,14 +81,14 @@ signals! {
     PowerInstant "power_instant_w" Basic WATTS;
     PowerLimit "power_limit_w" Basic WATTS;
     Energy "energy_j" Basic COUNT;
-    Temperature "temperature_c" Basic (0.0..=150.0);
+    Temperature "temperature_c" Basic 0.0..=150.0;
     SmClock "sm_clock_mhz" Basic MHZ;
     MemClock "mem_clock_mhz" Basic MHZ;
-    PcieTx "pcie_tx_mbps" Basic (0.0..=1e6);
-    PcieRx "pcie_rx_mbps" Basic (0.0..=1e6);
+    PcieTx "pcie_tx_mbps" Basic 0.0..=1e6;
+    PcieRx "pcie_rx_mbps" Basic 0.0..=1e6;
     EncoderUtil "encoder_util_pct" Basic PERCENT;
     DecoderUtil "decoder_util_pct" Basic PERCENT;
-    FanSpeed "fan_speed_pct" Basic (0.0..=200.0);
+    FanSpeed "fan_speed_pct" Basic 0.0..=200.0;
     SmActive "sm_active_pct" Profiling PERCENT;
     SmOccupancy "sm_occupancy_pct" Profiling PERCENT;
     TensorActive "tensor_active_pct" Profiling PERCENT;
@@ -112,9 +114,9 @@ signals! {
     HwLaunches "hw_launches" Burst COUNT;
     HwTensorCycles "hw_tensor_cycles" Burst COUNT;
     HwSmCycles "hw_sm_cycles" Burst COUNT;
-    WallPower "wall_power_w" Wall (0.0..=1e6);
-    ThrottleReasons "throttle_reasons" Health (0.0..=1e9);
-    EccErrors "ecc_errors" Health (0.0..=1e9);
+    WallPower "wall_power_w" Wall 0.0..=1e6;
+    ThrottleReasons "throttle_reasons" Health 0.0..=1e9;
+    EccErrors "ecc_errors" Health 0.0..=1e9;
 }
 
 impl Signal {

@@ -105,9 +105,26 @@ proptest! {
     }
 
     #[test]
-    fn numbers_are_read_as_the_standard_library_reads_them(watts in 0.0..1e4_f64, decimals in 0..18_usize) {
-        let cell = format!("{watts:.decimals$}");
-        let log = read(format!("power.draw [W]\n{cell} W\n"));
-        prop_assert_eq!(log.values(PowerDraw), [cell.parse::<f64>().unwrap()]);
+    fn numbers_are_read_as_the_standard_library_reads_them(
+        numbers in vec((0.0..1e4_f64, 0..18_usize), 1..20),
+    ) {
+        let cells = numbers.iter().map(|&(watts, decimals)| format!("{watts:.decimals$}"));
+        let rows: String = cells.clone().map(|cell| format!("NVIDIA L4, {cell} W\n")).collect();
+        let log = read(format!("name, power.draw [W]\n{rows}"));
+        let expected: Vec<f64> = cells.map(|cell| cell.parse().unwrap()).collect();
+        prop_assert_eq!(log.values(PowerDraw), expected);
+    }
+
+    #[test]
+    fn a_cell_reads_the_same_whatever_came_before(
+        pieces in vec(select(&["0", "1", "75", "9", ".", " ", "-", "e", "/", ":", "é"][..]), 0..6),
+        unit in select(&["", " W", "W", " mW"][..]),
+    ) {
+        let power = |earlier: &str| {
+            let cell = pieces.concat();
+            let header = "name, utilization.gpu [%], power.draw [W]";
+            read(format!("{header}\nNVIDIA L4, 5,{earlier}\nNVIDIA L4, 5,{cell}{unit}\n")).column(PowerDraw)[1]
+        };
+        prop_assert_eq!(power(&format!("70.5{unit}")), power("N/A"));
     }
 }

@@ -2,6 +2,7 @@
 
 mod calendar;
 pub(super) mod number;
+pub(super) mod quick;
 pub(super) mod time;
 pub(super) mod unit;
 

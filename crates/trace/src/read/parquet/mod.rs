@@ -23,8 +23,8 @@ use crate::layout;
 const BATCH_ROWS: usize = 1024;
 
 enum Reader {
-    Native(native::Reader),
-    Foreign(foreign::Reader),
+    Native(Box<native::Reader>),
+    Foreign(Box<foreign::Reader>),
 }
 
 pub(super) fn read(file: impl ChunkReader + 'static, output: &mut Output) -> Outcome {
@@ -58,9 +58,9 @@ pub(super) fn read_counted(
     let (used, columns) = choose_columns(&schema, output);
     let used_schema = guarded(|| schema.project(&used))?;
     let mut reader = match native::Reader::new(&used_schema, has_metadata) {
-        Some(native) => Reader::Native(native),
+        Some(native) => Reader::Native(native.into()),
         None if columns.iter().any(|column| column.is_telling() || column.role == Role::Metric) => {
-            Reader::Foreign(foreign::Reader::new(columns))
+            Reader::Foreign(foreign::Reader::new(columns).into())
         }
         None => {
             let message = "a Parquet file without GPU readings. If it has some, name its columns with --columns.";

@@ -1,72 +1,16 @@
-//! Reads one column's cells in our units, and gathers a row's readings into a sample.
+//! Reads one column's cells in our units.
 
+use super::Cells;
 use crate::read::cell::number::{self, Cell, Mark};
+use crate::read::cell::quick::{Ending, Tail};
+use crate::read::cell::trim;
 use crate::read::cell::unit::{Dimension, Unit};
 use crate::read::columns::{Column, Quantity};
 use crate::read::error::excerpt;
 use crate::read::output::{Damage, OUT_OF_RANGE, Output, Place};
-use crate::{Sample, Signal, Tier};
+use crate::{Signal, Tier};
 
 const NOT_A_NUMBER: Damage = Damage::Value("that could not be read as a number in a known unit");
-
-/// The readings of one GPU at one instant, with those from which absent signals follow.
-pub(in crate::read) struct Readings {
-    pub(in crate::read) sample: Sample,
-    mem_free: Option<f64>,
-    mem_reserved: Option<f64>,
-    mem_share: Option<f64>,
-    power_share: Option<f64>,
-}
-
-impl Readings {
-    #[inline]
-    pub(in crate::read) fn new(time_ns: i64) -> Self {
-        let sample = Sample::new(time_ns);
-        Self { sample, mem_free: None, mem_reserved: None, mem_share: None, power_share: None }
-    }
-
-    #[inline]
-    pub(in crate::read) fn set(&mut self, quantity: Quantity, value: f64) {
-        match quantity {
-            Quantity::Signal(signal) => _ = self.sample.set(signal, value),
-            Quantity::MemFree => self.mem_free = Some(value),
-            Quantity::MemReserved => self.mem_reserved = Some(value),
-            Quantity::MemShare => self.mem_share = Some(value),
-            Quantity::PowerShare => self.power_share = Some(value),
-        }
-    }
-
-    #[inline]
-    pub(in crate::read) fn finish(&mut self) -> &Sample {
-        let (used, total) = (self.sample.get(Signal::MemUsed), self.sample.get(Signal::MemTotal));
-        let unused = self.mem_free.map(|free| free + self.mem_reserved.unwrap_or(0.0));
-        // Below 1%, the rounding of a share would swamp the whole that it gives.
-        let whole = |part: f64, share: Option<f64>| {
-            Some((part * 100.0 / share.filter(|&pct| pct >= 1.0)?).round())
-        };
-        let memory = match (used, total) {
-            (Some(used), None) => unused
-                .map(|unused| used + unused)
-                .or_else(|| whole(used, self.mem_share))
-                .map(|total| (Signal::MemTotal, total)),
-            (None, Some(total)) => unused
-                .map(|unused| total - unused)
-                .or(self.mem_share.map(|pct| total * pct / 100.0))
-                .map(|used| (Signal::MemUsed, used)),
-            _ => None,
-        };
-        if let Some((signal, value)) = memory {
-            self.sample.set(signal, value);
-        }
-        if self.sample.get(Signal::PowerLimit).is_none()
-            && let Some(limit) =
-                self.sample.get(Signal::PowerDraw).and_then(|draw| whole(draw, self.power_share))
-        {
-            self.sample.set(Signal::PowerLimit, limit);
-        }
-        &self.sample
-    }
-}
 
 /// How a column's bare numbers are scaled.
 #[derive(Clone, Copy, PartialEq)]
@@ -79,17 +23,19 @@ enum Scale {
     Unknowable,
 }
 
-pub(in crate::read) struct Gauge {
+pub(super) struct Gauge {
     name: String,
     quantity: Quantity,
     scale: Scale,
     /// The last unit written in a cell, and what it meant.
     suffix: Vec<u8>,
     suffix_meaning: Option<(Quantity, Unit)>,
+    /// How the last cell ended and what that meant, where the next can be read in the same way.
+    habit: Option<(Ending, Quantity, Unit)>,
 }
 
 impl Gauge {
-    pub(in crate::read) fn new(column: &Column, quantity: Quantity) -> Self {
+    pub(super) fn new(column: &Column, quantity: Quantity) -> Self {
         let scale = column.unit.map_or(Scale::Open, Scale::Known);
         Self {
             name: column.name.clone(),
@@ -97,11 +43,12 @@ impl Gauge {
             scale,
             suffix: Vec::new(),
             suffix_meaning: None,
+            habit: None,
         }
     }
 
     /// Settles an unstated unit from the first cells, where they allow it.
-    pub(in crate::read) fn prime<'a>(
+    pub(super) fn prime<'a>(
         &mut self,
         cells: impl Iterator<Item = &'a [u8]>,
         mark: Mark,
@@ -116,9 +63,45 @@ impl Gauge {
         }
     }
 
-    /// The reading in a cell. One that is damaged is counted, with `place` to say where.
+    /// Like [`Self::read`], and quicker on a cell that looks like the last.
     #[inline]
-    pub(in crate::read) fn read(
+    pub(super) fn read_in(
+        &mut self,
+        cells: &(impl Cells + ?Sized),
+        column: usize,
+        mark: Mark,
+        place: Place,
+        output: &mut Output,
+    ) -> Option<(Quantity, f64)> {
+        let tail = cells.tail(column);
+        if let (Some((ending, quantity, unit)), Some(tail)) = (&self.habit, tail)
+            && let Some(value) = ending.read(tail).map(|value| unit.convert(value))
+            && is_plausible(*quantity, value)
+        {
+            return Some((*quantity, value));
+        }
+        let reading = self.read(cells.cell(column), mark, place, output)?;
+        if let Some(tail) = tail.filter(|_| mark == Mark::Point) {
+            self.habit = self.habit_of(tail).or(self.habit);
+        }
+        Some(reading)
+    }
+
+    #[inline(never)]
+    fn habit_of(&self, tail: Tail) -> Option<(Ending, Quantity, Unit)> {
+        let ending = Ending::of(tail)?;
+        let (value, cell) = (ending.read(tail)?, trim(&tail.text[tail.start..]));
+        let (quantity, unit) = match (number::parse(cell, Mark::Point), self.scale) {
+            (Cell::Number(slow, []), Scale::Known(unit)) if slow == value => (self.quantity, unit),
+            (Cell::Number(slow, [_, ..]), _) if slow == value => self.suffix_meaning?,
+            _ => return None,
+        };
+        Some((ending, quantity, unit))
+    }
+
+    /// The reading in a cell. One that is damaged is counted, with `place` to say where.
+    #[inline(never)]
+    pub(super) fn read(
         &mut self,
         cell: &[u8],
         mark: Mark,

@@ -1,6 +1,7 @@
 //! Turns rows of text cells into samples. Tables, JSON, XML and other people's Parquet end here.
 
 mod gauge;
+mod readings;
 pub(super) mod records;
 pub(super) mod series;
 pub(super) mod survey;
@@ -10,12 +11,14 @@ mod timing;
 use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
 
-use self::gauge::{Gauge, Readings};
+use self::gauge::Gauge;
+use self::readings::Readings;
 use self::series::Series;
 use self::survey::Preview;
 use self::ticks::Ticks;
 use self::timing::Timing;
 use super::cell::number::{self, Mark};
+use super::cell::quick::Tail;
 use super::columns::{Column, Role};
 use super::error::{Outcome, excerpt};
 use super::output::{BAD_TIME, Output, Place};
@@ -24,6 +27,11 @@ use super::tracks::{Identity, Spellings};
 /// A row. A cell is trimmed, and empty where the row has none.
 pub(super) trait Cells {
     fn cell(&self, column: usize) -> &[u8];
+
+    /// The cell untrimmed and in its line, where the row has one.
+    fn tail(&self, _column: usize) -> Option<Tail<'_>> {
+        None
+    }
 }
 
 impl Cells for [Vec<u8>] {
@@ -202,7 +210,7 @@ impl Rows {
             let mut readings = Readings::new(time_ns);
             for (column, gauge) in &mut group.gauges {
                 if let Some((quantity, value)) =
-                    gauge.read(cells.cell(*column), self.mark, place, output)
+                    gauge.read_in(cells, *column, self.mark, place, output)
                 {
                     readings.set(quantity, value);
                 }

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::gauge::{Gauge, Readings};
+use super::gauge::Gauge;
+use super::readings::Readings;
 use crate::Sample;
 use crate::read::cell::number::Mark;
 use crate::read::columns::{Column, Dialect, Quantity};

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::read::cell::quick::Tail;
 use crate::read::cell::trim;
 use crate::read::limits;
 use crate::read::rows::Cells;
@@ -31,6 +32,12 @@ impl Cells for Row<'_> {
     #[inline]
     fn cell(&self, column: usize) -> &[u8] {
         self.spans.get(column).map_or(&[], |span| trim(&self.line[span.clone()]))
+    }
+
+    #[inline]
+    fn tail(&self, column: usize) -> Option<Tail<'_>> {
+        let span = self.spans.get(column)?;
+        Some(Tail { text: self.line.get(..span.end)?, start: span.start })
     }
 }
 
