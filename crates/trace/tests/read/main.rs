@@ -2,7 +2,9 @@
 
 #![cfg(test)]
 
+mod fixtures;
 mod formats;
+mod home_made;
 mod limits;
 mod pitfalls;
 mod properties;

@@ -70,11 +70,22 @@ fn parse_unusual(cell: &[u8], mark: Mark) -> Cell<'_> {
         return mask.map_or(Cell::Junk, |mask| Cell::Number(mask as f64, &[]));
     }
     let Some((numeral, rest)) = Numeral::scan(cell) else { return Cell::Junk };
-    let suffix = trim(rest);
+    let suffix = unit_of_part(trim(rest));
     let is_unit = |byte: &u8| !byte.is_ascii_digit() && !b":,-".contains(byte);
     match numeral.value(numeral.mark().unwrap_or(mark)) {
         Some(value) if suffix.iter().all(is_unit) => Cell::Number(value, suffix),
         _ => Cell::Junk,
+    }
+}
+
+/// The unit in what follows the first number of `3000MiB / 16000MiB` or `5.2/96.0 GB`. Any other
+/// text comes back as it is.
+pub(in crate::read) fn unit_of_part(suffix: &[u8]) -> &[u8] {
+    let Some(slash) = memchr::memchr(b'/', suffix) else { return suffix };
+    let whole = Numeral::scan(trim(&suffix[slash + 1..])).map(|(_, unit)| trim(unit));
+    match (trim(&suffix[..slash]), whole) {
+        ([], Some(unit @ [.., b'B' | b'W'])) | (unit, Some([.., b'B' | b'W'])) => unit,
+        _ => suffix,
     }
 }
 

@@ -7,7 +7,7 @@ pub(super) use vendor::Dialect;
 
 use super::cell::unit::{Dimension, Unit, squash};
 use super::prometheus;
-use crate::Signal;
+use crate::{Signal, Tier};
 
 /// A longer name is prose.
 const LONGEST_NAME: usize = 160;
@@ -74,15 +74,23 @@ impl Column {
         if name.len() > LONGEST_NAME {
             return column;
         }
-        let (run, name) = match name.rsplit_once(" - ") {
-            Some((run, key)) if key.starts_with("system") => (Some(run.to_owned()), key),
-            _ => (None, name),
-        };
+        if name == "__name__" {
+            return Self { role: Role::Metric, ..column };
+        }
+        let (run, name) = take_run(name);
         let (index, rest) = take_index(name);
         column.interpret(&squash(&rest), Dialect::of_key(name).unwrap_or(dialect));
         column.gpu = index.map(|index| (run, index));
         if index.is_some() && squash(&rest) == "gpu" {
             column.role = Role::Unlabelled;
+        }
+        // With a host, W&B may be relaying dcgm-exporter, whose ratios and MiB it does not convert.
+        if let Some(Quantity::Signal(signal)) = column.quantity()
+            && column.name.contains("/l:")
+            && (signal == Signal::MemTotal
+                || signal.tier() == Tier::Profiling && column.unit == Some(Unit::PERCENT))
+        {
+            column.unit = None;
         }
         column
     }
@@ -165,6 +173,19 @@ impl Quantity {
                 | Self::Signal(MemTotal | MemUsed | MemUtilization)
         )
     }
+}
+
+/// Takes off what an experiment tracker puts around a name, and gives the run or host in that.
+fn take_run(name: &str) -> (Option<String>, &str) {
+    // W&B writes `run - system/gpu.0.temp`, and `gpu.0.temp/l:node1` in a run on several hosts.
+    let (run, name) = match name.rsplit_once(" - ") {
+        Some((run, key)) if key.starts_with("system") => (Some(run), key),
+        _ => (None, name),
+    };
+    let (name, host) = name.split_once("/l:").map_or((name, run), |(key, host)| (key, Some(host)));
+    // nvitop writes `tag/cuda:0 (gpu:3)/...`, and `tag/pid:7/...` for one process's share.
+    let device = name.find("/gpu:").or(name.find("(gpu:")).filter(|_| !name.contains("pid:"));
+    (host.map(str::to_owned), device.map_or(name, |at| &name[at + 1..]))
 }
 
 /// Takes the index out of a name such as `gpu0_power`, `system.gpu.0.temp` or `gpu_util_3`.

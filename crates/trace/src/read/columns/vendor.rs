@@ -151,8 +151,8 @@ const AMD: Table = &[
     ("mem_clock_mhz", "mem0clk clockmem0clk memcurclk clockmemcurclk clockmemclk"),
     ("gpu_name", "asicmarketname"),
     ("gpu_index", "gpu"),
-    // A temperature, a fan's duty, two sizes in one cell, a NUMA node and a PCI product code.
-    ("ignored", "mem usage vramusage node deviceid gpudeviceid gpuid gpugpuid"),
+    // A temperature, a fan's duty, a NUMA node and a PCI product code.
+    ("ignored", "mem usage node deviceid gpudeviceid gpuid gpugpuid"),
 ];
 
 /// To `rocm-smi`, "GFX Activity" is a running total and no percentage.
@@ -164,6 +164,13 @@ const WANDB: Table = &[
     ("gpu_memory_used_pct", "gpumemoryallocated"),
     ("gpu_memory_total_bytes", "gpumemorytotal"),
     ("ecc_errors", "gpuuncorrectedmemoryerrors"),
+    ("sm_active_pct", "gpusmactive"),
+    ("sm_occupancy_pct", "gpusmoccupancy"),
+    ("tensor_active_pct", "gpupipetensoractive"),
+    ("dram_active_pct", "gpudramactive"),
+    ("fp64_active_pct", "gpupipefp64active"),
+    ("fp32_active_pct", "gpupipefp32active"),
+    ("fp16_active_pct", "gpupipefp16active"),
 ];
 
 /// Our name for a tool's `key`, and its rank among the tool's names for the same thing.

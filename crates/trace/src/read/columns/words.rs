@@ -24,7 +24,7 @@ const LABELS: &[(Role, &str)] = &[
     (Role::Mig, "miginstance iid instanceid migid"),
     (Role::Slot, "pcibusid busid pcibus bdf serial serialnumber"),
     (Role::Pod, "pod podname exportedpod"),
-    (Role::Metric, "metric metricname field fieldname"),
+    (Role::Metric, "metric metricname field fieldname key tag variable"),
     (Role::Value, "value metricvalue"),
     (Role::Date, "date day datum"),
 ];
@@ -34,17 +34,18 @@ const TIMES: &str = "timestamp timestamputc timestampepoch timestampunix timesta
     utctimestamp isotimestamp datetime datetimeutc timeutc utctime utc unixtime timeunix unix \
     epochtime timeepoch unixepoch timeiso isotime ts tsutc tsunix tsepoch tsiso unixts tunix tepoch \
     querytime sampletime walltime wallclock twall localtime currenttime time zeit uhrzeit \
-    zeitstempel epoch elapsed elapsedtime timeelapsed telapsed relativetime relativetimewall \
+    zeitstempel 时间戳 时间 epoch elapsed elapsedtime timeelapsed telapsed relativetime relativetimewall \
     relativetimeprocess reltime timerel trel timeoffset timesincestart runtime monotonic tmono t";
 
 /// Each line gives the spellings of one word.
 const SYNONYMS: &[&str] = &[
-    "util utilization utilisation utilized load busy auslastung",
-    "usage use",
+    "util utilization utilisation utilized load busy auslastung 利用率",
+    "usage use 使用率 占用率 使用 占用",
+    "used 已用",
     "mem memory speicher",
     "bandwidth bw",
-    "temp temperature temperatur",
-    "power pwr leistung",
+    "temp temperature temperatur 温度",
+    "power pwr leistung 功耗 功率",
     "draw consumption",
     "clock clocks clk freq frequency",
     "graphics gr core gfx",
@@ -63,9 +64,10 @@ const SYNONYMS: &[&str] = &[
     "reasons reason",
 ];
 const GPU_WORDS: &str = "gpu nvidia nvml dcgm cuda amd rocm gpuwarden";
-const GPU_MEMORY_WORDS: &str = "vram fb framebuffer";
-const FILLER: &str = "smi device current cur sensor pipe throughput metrics stats data fields in";
-const AVERAGES: &str = "avg average";
+const GPU_MEMORY_WORDS: &str = "vram fb framebuffer 显存";
+const FILLER: &str =
+    "smi device current cur sensor pipe throughput metrics stats data fields in rate";
+const AVERAGES: &str = "avg average mean";
 
 const fn signal(signal: Signal) -> Quantity {
     Quantity::Signal(signal)
@@ -207,9 +209,11 @@ fn time(key: &str) -> Option<Meaning> {
 
 fn reading(key: &str) -> Option<Meaning> {
     let key = key.strip_prefix("system").filter(|rest| rest.starts_with("gpu")).unwrap_or(key);
+    // This one word can follow the unit, as in `power_w_mean`.
+    let stem = AVERAGES.split(' ').find_map(|word| key.strip_suffix(word));
     let mut words = Vec::new();
-    let unit = split(key, &mut words)?;
-    let (mut bag, mut names_gpu, mut averaged) = (Bag::new(), false, false);
+    let unit = split(stem.unwrap_or(key), &mut words)?;
+    let (mut bag, mut names_gpu, mut averaged) = (Bag::new(), false, stem.is_some());
     for word in words {
         names_gpu |= matches!(word, Word::Gpu | Word::GpuMemory);
         averaged |= matches!(word, Word::Average);

@@ -1,12 +1,14 @@
 //! JSON and JSON lines: Prometheus, W&B, rocm-smi, amd-smi, gpustat and home-made records.
 
 mod frame;
+mod vectors;
 
 use std::io::Read;
 
 use serde_json::{Map, Value};
 
 use self::frame::{Frame, Framer};
+use self::vectors::Vectors;
 use super::cell::number::Mark;
 use super::cell::time::Times;
 use super::cell::trim;
@@ -115,8 +117,12 @@ impl Reader {
             self.complaint = Some("the query matched no GPU series. Ask for {__name__=~\"DCGM_FI_.*\"}, in a range that has data.".to_owned());
         }
 
-        let mut flat = Flat { fields: outer.to_vec(), lists: Vec::new() };
+        let mut flat =
+            Flat { fields: outer.to_vec(), lists: Vec::new(), vectors: Vectors::default() };
         flat.add(object, "");
+        if flat.vectors.read(&flat.fields, position, &mut self.records, place, output)? {
+            return Ok(());
+        }
         if self.records.push(&flat.fields, position, place, output)? || flat.lists.is_empty() {
             return Ok(());
         }
@@ -140,6 +146,7 @@ impl Reader {
 struct Flat<'a> {
     fields: Vec<Field>,
     lists: Vec<(&'a str, &'a [Value])>,
+    vectors: Vectors<'a>,
 }
 
 impl<'a> Flat<'a> {
@@ -151,6 +158,7 @@ impl<'a> Flat<'a> {
             match value {
                 // A process's memory is not its GPU's.
                 Value::Array(_) if key.contains("process") => {}
+                Value::Array(_) | Value::Object(_) if self.vectors.take(&path, value) => {}
                 Value::Array(items) => self.lists.push((key, items)),
                 Value::Object(inner) => match (inner.get("value"), inner.get("unit")) {
                     // amd-smi wraps each reading with its unit.

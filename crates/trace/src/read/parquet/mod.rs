@@ -57,9 +57,10 @@ pub(super) fn read_counted(
     let schema = Arc::clone(builder.schema());
     let (used, columns) = choose_columns(&schema, output);
     let used_schema = guarded(|| schema.project(&used))?;
+    let has = |role| columns.iter().any(|column| column.role == role);
     let mut reader = match native::Reader::new(&used_schema, has_metadata) {
         Some(native) => Reader::Native(native.into()),
-        None if columns.iter().any(|column| column.is_telling() || column.role == Role::Metric) => {
+        None if columns.iter().any(Column::is_telling) || has(Role::Metric) && has(Role::Value) => {
             Reader::Foreign(foreign::Reader::new(columns).into())
         }
         None => {

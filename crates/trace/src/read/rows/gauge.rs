@@ -137,8 +137,8 @@ impl Gauge {
     #[cold]
     fn learn_suffix(&mut self, suffix: &[u8]) {
         self.suffix = suffix.to_vec();
-        self.suffix_meaning =
-            Unit::parse(suffix).and_then(|unit| Some((self.quantity.measured_in(unit)?, unit)));
+        self.suffix_meaning = Unit::parse(number::unit_of_part(suffix))
+            .and_then(|unit| Some((self.quantity.measured_in(unit)?, unit)));
     }
 
     fn unstated_unit(&mut self, value: f64, output: &mut Output) -> Option<Unit> {

@@ -183,7 +183,7 @@ impl Rows {
         for group in &mut self.groups {
             if let Some((name, value, series)) = &mut self.long {
                 let Some(metric) = series.metric(cells.cell(*name)) else { continue };
-                let track = group.track(cells, position, time_ns, output)?;
+                let track = group.track(cells, metric.gpu_index.or(position), time_ns, output)?;
                 let time_ns = time_ns.ok_or_else(series::untimed)?;
                 series.add((track, time_ns), metric, cells.cell(*value), place, output)?;
                 continue;

@@ -37,12 +37,13 @@ impl Records {
         let known = self.columns.len();
         self.learn(fields)?;
         let mut cells = vec![Vec::new(); self.columns.len()];
-        let mut is_telling = false;
+        let (mut is_telling, mut has_metric, mut has_value) = (false, false, false);
         for (name, value) in fields {
             if let Some(&Some(at)) = self.positions.get(name) {
                 cells[at] = trim(value).to_vec();
-                is_telling |=
-                    self.columns[at].is_telling() || self.columns[at].role == Role::Metric;
+                is_telling |= self.columns[at].is_telling();
+                has_metric |= self.columns[at].role == Role::Metric;
+                has_value |= self.columns[at].role == Role::Value;
             }
         }
         if self.columns.len() > known {
@@ -55,7 +56,7 @@ impl Records {
             }
             self.finish(output)?;
         }
-        if !is_telling {
+        if !(is_telling || has_metric && has_value) {
             return Ok(false);
         }
         let rows = match &mut self.rows {

@@ -26,6 +26,8 @@ pub(in crate::read) struct Metric {
     gauge: usize,
     rank: u8,
     pub(in crate::read) names_gpu: bool,
+    /// The index in a name such as `gpu0_util`.
+    pub(super) gpu_index: Option<u32>,
 }
 
 #[derive(Default)]
@@ -61,6 +63,7 @@ impl Series {
                     gauge: self.gauges.len() - 1,
                     rank: column.rank,
                     names_gpu: column.names_gpu,
+                    gpu_index: column.gpu.as_ref().map(|&(_, index)| index),
                 }
             });
         if metric.is_some()

@@ -43,6 +43,7 @@ impl Preview {
 }
 
 pub(super) fn refine(columns: &mut [Column], preview: &Preview, output: &mut Output) -> Outcome {
+    point_out_near_misses(columns, preview, output);
     let has_cpu = columns.iter().any(|column| squash(&column.name).contains("cpu"));
     for (at, column) in columns.iter_mut().enumerate() {
         if let Some(role) = true_role(column, at, preview, has_cpu) {
@@ -54,6 +55,38 @@ pub(super) fn refine(columns: &mut [Column], preview: &Preview, output: &mut Out
     drop_host_readings(columns, has_cpu);
     spot_memory_share(columns, preview);
     Ok(())
+}
+
+/// Where a log seems to lack utilisation or power, names the unknown column that may hold it.
+fn point_out_near_misses(columns: &[Column], preview: &Preview, output: &mut Output) {
+    const OTHER_THINGS: [&str; 12] =
+        ["cpu", "mem", "ram", "disk", "enc", "dec", "jpeg", "ofa", "limit", "cap", "max", "min"];
+    let wanted: [(_, &[_]); 2] = [
+        ("util", &[Signal::GpuUtilization, Signal::SmActive]),
+        ("power", &[Signal::PowerDraw, Signal::PowerInstant]),
+    ];
+    for (word, signals) in wanted {
+        let is_read = |column: &Column| {
+            signals.iter().any(|&signal| column.quantity() == Some(Quantity::Signal(signal)))
+        };
+        let is_near = |(at, column): &(usize, &Column)| {
+            let name = squash(&column.name);
+            column.role == Role::Ignored
+                && name.contains(word)
+                && !OTHER_THINGS.iter().any(|other| name.contains(other))
+                && preview.numbers(*at).next().is_some()
+        };
+        if !columns.iter().any(is_read)
+            && let Some((_, column)) = columns.iter().enumerate().find(is_near)
+        {
+            output.warn(format!(
+                "{} is not a known name, and was left out. If it is the GPU's, call it {}, in the \
+                 file or with --columns.",
+                excerpt(column.name.as_bytes()),
+                signals[0].name()
+            ));
+        }
+    }
 }
 
 /// To NVML, memory utilisation is how busy the memory is. GPUtil and many scripts mean how full.

@@ -4,7 +4,8 @@ use super::header::Header;
 use super::split::Separator;
 use crate::read::cell::number::{self, Mark};
 use crate::read::cell::time::Times;
-use crate::read::columns::Role;
+use crate::read::cell::unit::{Dimension, Unit};
+use crate::read::columns::{Column, Quantity, Role};
 use crate::read::error::excerpt;
 use crate::read::output::Output;
 use crate::read::rows::survey::Preview;
@@ -63,15 +64,35 @@ fn decimal_mark(preview: &Preview, header: &Header, output: &mut Output) -> Mark
     if points + commas > 0 {
         return if commas > points { Mark::Comma } else { Mark::Point };
     }
-    let Some(doubtful) = cells().find(|cell| cell.contains(&b',') && number::is_number(cell))
-    else {
-        return Mark::Point;
+    // Spreadsheets separate with semicolons exactly where the comma is the decimal mark.
+    let has_semicolons = header.splitter.separator == Separator::Byte(b';');
+    let doubtful = |symbol: u8| {
+        (0..header.columns.len()).filter(is_numeric).find_map(|at| {
+            let is_doubtful = |cell: &&[u8]| cell.contains(&symbol) && number::is_number(cell);
+            Some((&header.columns[at], preview.cells(at).find(is_doubtful)?))
+        })
     };
-    // Spreadsheets separate with semicolons exactly where the comma is taken.
-    let (mark, meaning) = match header.splitter.separator {
-        Separator::Byte(b';') => (Mark::Comma, "a decimal mark"),
-        _ => (Mark::Point, "a thousands mark"),
+    let (cell, mark, symbol, meaning) = match (doubtful(b','), doubtful(b'.'), has_semicolons) {
+        (Some((_, cell)), _, true) => (cell, Mark::Comma, "comma", "decimal"),
+        (Some((_, cell)), _, false) => (cell, Mark::Point, "comma", "thousands"),
+        (_, Some((column, cell)), true) if runs_to_thousands(column) => {
+            (cell, Mark::Comma, "point", "thousands")
+        }
+        (_, Some((_, cell)), true) => (cell, Mark::Point, "point", "decimal"),
+        _ => return Mark::Point,
     };
-    output.warn(format!("the comma in {} was read as {meaning}. If that is wrong, save its numbers with decimal points and no grouping.", excerpt(doubtful)));
+    output.warn(format!(
+        "the {symbol} in {} was read as a {meaning} mark. If that is wrong, save it with commas \
+         between cells, decimal points and no grouping.",
+        excerpt(cell)
+    ));
     mark
+}
+
+/// Whether the column's values are usually whole numbers of four digits or more, as MiB and MHz are.
+fn runs_to_thousands(column: &Column) -> bool {
+    let dimension = column.quantity().map(Quantity::dimension);
+    matches!(dimension, Some(Dimension::Data | Dimension::Frequency))
+        && column.unit.is_none_or(|unit| unit.convert(1.0) <= 1.0)
+        || column.unit == Some(Unit::MILLIWATTS)
 }

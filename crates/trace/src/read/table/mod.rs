@@ -137,7 +137,7 @@ impl Table {
             && (self.rows.has_number(&row)
                 || (self.has_begun || self.header_line.is_empty())
                     && is_blank_reading(line.text, &row, self.rows.numeric_columns()));
-        if !is_data || trim(line.text).starts_with(b"#") {
+        if !is_data || is_comment(trim(line.text)) {
             return self.other_line(line, output);
         }
         (self.has_begun, self.follows_header, self.strays) = (true, false, 0);
@@ -169,6 +169,7 @@ impl Table {
         }
         if stands_alone || !self.splitter.split(&text, width).fits(width) {
             output.discard(WRONG_WIDTH, || format!("line {number}, which has an unclosed quote"));
+            self.turns.iter_mut().for_each(|turns| _ = turns.take(None));
             return Ok(false);
         }
         self.line(Line { text: &text, number, ..line }, output).map(|()| true)
@@ -206,7 +207,9 @@ impl Table {
         let place = Place::Line(line.number);
         if row.is_open {
             self.open_line = Some((line.text.to_vec(), line.number));
-        } else if !line.is_ended && row.len() <= width {
+            return Ok(());
+        }
+        if !line.is_ended && row.len() <= width {
             output.discard(TORN, || place.to_string());
         } else if row.fits(width) || !row.iter().any(number::is_number) {
             output.discard(NO_READINGS, || format!("{place}, {}", excerpt(text)));
@@ -236,6 +239,14 @@ impl Table {
         }
         Ok(true)
     }
+}
+
+/// A spreadsheet's errors, such as `#N/A` and `#VALUE!`, also start with a hash.
+#[inline]
+fn is_comment(line: &[u8]) -> bool {
+    const ERRORS: [&str; 6] = ["N/A", "VALUE!", "DIV/0!", "REF!", "NAME?", "NUM!"];
+    line.strip_prefix(b"#")
+        .is_some_and(|rest| !ERRORS.iter().any(|error| rest.starts_with(error.as_bytes())))
 }
 
 /// Whether a row names a GPU or a time, and marks every reading as missing.

@@ -99,6 +99,9 @@ impl Splitter {
                         is_open = self.split_quoted(&line[..only.end], only.start, separator);
                     }
                 }
+                if self.spans.len() == width + 1 && separator == b',' {
+                    self.join_nanoseconds(line);
+                }
                 if self.prefix_words > 0 && !is_open {
                     self.split_prefix(line);
                 }
@@ -160,6 +163,20 @@ impl Splitter {
         false
     }
 
+    /// `date -Ins` writes a comma before its nine decimals, as in `15:09:26,123456789+01:00`.
+    fn join_nanoseconds(&mut self, line: &[u8]) {
+        let is_cut_time = |pair: &[Range<usize>]| {
+            matches!(line[pair[0].clone()], [.., b':', _, _])
+                && matches!(
+                    line[pair[1].clone()].split_at_checked(9),
+                    Some((digits, [b'+' | b'-', ..])) if digits.iter().all(u8::is_ascii_digit)
+                )
+        };
+        if let Some(at) = self.spans.windows(2).position(is_cut_time) {
+            self.spans[at].end = self.spans.remove(at + 1).end;
+        }
+    }
+
     fn split_prefix(&mut self, line: &[u8]) {
         let Some(first) = self.spans.first().cloned() else { return };
         if let Some(end) = word_ends(&line[first.clone()]).nth(self.prefix_words - 1) {
@@ -198,12 +215,12 @@ pub(super) fn word_ends(text: &[u8]) -> impl Iterator<Item = usize> {
     (1..text.len()).filter(|&at| text[at] == b' ' && text[at - 1] != b' ')
 }
 
-/// Whether two words are one cell: `GPU 0`, `126 W`, `Temp (DieEdge)` or `NPS1, SPX`.
+/// Whether two words are one cell: `GPU 0`, `126 W`, `5.2/ 96.0`, `Temp (DieEdge)` or `NPS1, SPX`.
 #[inline]
 fn belong_together(left: &[u8], gap: usize, right: &[u8]) -> bool {
     const UNITS: [&str; 12] =
         ["%", "W", "C", "°C", "J", "MHz", "Mhz", "MB", "MiB", "GB", "GiB", "Mb/s"];
-    if left.ends_with(b",") {
+    if matches!(left, [.., b','] | [.., b'0'..=b'9', b'/']) {
         return true;
     }
     gap == 1
