@@ -1,6 +1,8 @@
 //! What scripts, trackers and spreadsheets make of GPU readings.
 
-use gpuwarden_trace::Signal::{GpuUtilization, MemTotal, MemUsed, PowerDraw, TensorActive};
+use gpuwarden_trace::Signal::{
+    GpuUtilization, MemTotal, MemUsed, MemUtilization, PowerDraw, TensorActive,
+};
 
 use crate::support::read;
 
@@ -128,4 +130,29 @@ fn a_row_broken_inside_quotes_takes_one_turn() {
     let rest: String = (2..12).map(round).collect();
     let log = read(format!("time,note,gpu_util\n1.001,\"a\nb\",90\n1.002,,10\n{rest}"));
     assert_eq!(log.by_gpu(GpuUtilization), [[90.0; 11], [10.0; 11]]);
+}
+
+#[test]
+fn times_with_points_do_not_outvote_readings_with_commas() {
+    let log = read("time;power_w;mem_used_mb\n1773500966.5;70,5;3.000\n1773500967.5;71;3.001\n");
+    assert_eq!((log.values(MemUsed), log.offsets_ms()), (vec![3000.0, 3001.0], vec![0, 1000]));
+}
+
+#[test]
+fn a_lost_card_does_not_come_back_as_a_nameless_one() {
+    let log = read("time,index,gpu_util\n1,0,90\n2,[GPU is lost],[GPU is lost]\n");
+    assert_eq!((log.tracks.len(), log.dropped()), (1, (1, 0)));
+}
+
+#[test]
+fn a_missing_reading_can_come_with_its_reason() {
+    let log = read("gpu_util,GPU_POWER (mWatts)\n90,250000\n91,N/A (Secondary die)\n");
+    assert_eq!((log.column(PowerDraw), log.dropped()), (vec![Some(250.0), None], (0, 0)));
+}
+
+#[test]
+fn dmon_names_keep_their_meaning_with_a_percent_sign() {
+    let log = read("gpu,gi,sm%,mem%,fb (MB)\n0,1,90,40,3000\n0,2,10,5,3000\n");
+    assert_eq!(log.by_gpu(MemUtilization), [[40.0], [5.0]]);
+    assert_eq!(log.column(MemTotal), [None]);
 }

@@ -49,6 +49,7 @@ pub(super) fn is_missing(cell: &[u8]) -> bool {
     // Brackets hold a driver's excuse, unless a logger has put its time in them.
     let is_time = |text: &[u8]| text.contains(&b':') && text.last().is_some_and(u8::is_ascii_digit);
     matches!(cell, [b'[', inner @ .., b']'] if !is_time(inner))
+        || cell.starts_with(b"N/A (")
         || cell.iter().all(|&byte| byte == b'-')
         || MARKS.iter().any(|mark| cell.eq_ignore_ascii_case(mark.as_bytes()))
 }

@@ -60,7 +60,7 @@ impl Unit {
             "pct" | "percent" | "percentage" | "perc" | "percentpct" | "pctpct" => Self::PERCENT,
             "ratio" | "fraction" | "frac" => Self::RATIO,
             "w" | "watt" | "watts" => Self::ours(Power),
-            "mw" | "milliwatts" => Self::MILLIWATTS,
+            "mw" | "mwatts" | "milliwatts" => Self::MILLIWATTS,
             "uw" | "microwatts" => Self::MICROWATTS,
             "kw" | "kilowatts" => Self::new(Power, 1e3, 1.0),
             "j" | "joule" | "joules" => Self::ours(Energy),

@@ -221,7 +221,7 @@ impl Dialect {
                 .iter()
                 .any(|stem| name.starts_with(stem))
         };
-        if has("gtemp pclk bar1 rxpci mmaact") || (has("sm") && has("mem")) {
+        if has("gtemp pclk bar1 rxpci mmaact") || (has("sm smpct") && has("mem mempct")) {
             Self::Dmon
         } else if has("entity gputl gract smact tenso drama") {
             Self::Dcgmi

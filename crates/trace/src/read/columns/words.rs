@@ -21,7 +21,7 @@ const LABELS: &[(Role, &str)] = &[
         "productname modelname cardseries devicename marketname name model type cardmodel",
     ),
     (Role::Host, "hostname host nodename node machine server kubernetesnode instance"),
-    (Role::Mig, "miginstance iid instanceid migid"),
+    (Role::Mig, "miginstance iid instanceid migid gi giid"),
     (Role::Slot, "pcibusid busid pcibus bdf serial serialnumber"),
     (Role::Pod, "pod podname exportedpod"),
     (Role::Metric, "metric metricname field fieldname key tag variable"),
@@ -66,7 +66,7 @@ const SYNONYMS: &[&str] = &[
 const GPU_WORDS: &str = "gpu nvidia nvml dcgm cuda amd rocm gpuwarden";
 const GPU_MEMORY_WORDS: &str = "vram fb framebuffer 显存";
 const FILLER: &str =
-    "smi device current cur sensor pipe throughput metrics stats data fields in rate";
+    "smi device current cur sensor pipe throughput metrics stats data fields in rate prof";
 const AVERAGES: &str = "avg average mean";
 
 const fn signal(signal: Signal) -> Quantity {

@@ -114,6 +114,12 @@ impl Rows {
         self.numeric.iter().any(|&column| number::is_number(cells.cell(column)))
     }
 
+    /// Whether a message such as `[GPU is lost]` stands in every cell that would name the GPU.
+    pub(super) fn lacks_identity(&self, cells: &impl Cells) -> bool {
+        let mut labels = self.groups.iter().flat_map(|group| &group.labels).peekable();
+        labels.peek().is_some() && labels.all(|&(column, _)| cells.cell(column).starts_with(b"["))
+    }
+
     pub(super) fn numeric_columns(&self) -> &[usize] {
         &self.numeric
     }

@@ -58,11 +58,15 @@ fn decimal_mark(preview: &Preview, header: &Header, output: &mut Output) -> Mark
             Role::Reading(_) | Role::Unlabelled | Role::Value | Role::Time
         )
     };
-    let cells = || (0..header.columns.len()).filter(is_numeric).flat_map(|at| preview.cells(at));
-    let votes = |mark| cells().filter(|cell| number::proven_mark(cell) == Some(mark)).count();
-    let (points, commas) = (votes(Mark::Point), votes(Mark::Comma));
-    if points + commas > 0 {
-        return if commas > points { Mark::Comma } else { Mark::Point };
+    // Times often keep their point in a file whose readings have commas, so they vote last.
+    for is_time in [false, true] {
+        let voters = (0..header.columns.len())
+            .filter(|at| is_numeric(at) && (header.columns[*at].role == Role::Time) == is_time);
+        let marks = voters.flat_map(|at| preview.cells(at)).filter_map(number::proven_mark);
+        let (commas, points): (Vec<_>, Vec<_>) = marks.partition(|&mark| mark == Mark::Comma);
+        if points.len() + commas.len() > 0 {
+            return if commas.len() > points.len() { Mark::Comma } else { Mark::Point };
+        }
     }
     // Spreadsheets separate with semicolons exactly where the comma is the decimal mark.
     let has_semicolons = header.splitter.separator == Separator::Byte(b';');

@@ -136,7 +136,8 @@ impl Table {
         let is_data = row.fits(width)
             && (self.rows.has_number(&row)
                 || (self.has_begun || self.header_line.is_empty())
-                    && is_blank_reading(line.text, &row, self.rows.numeric_columns()));
+                    && is_blank_reading(line.text, &row, self.rows.numeric_columns())
+                    && !self.rows.lacks_identity(&row));
         if !is_data || is_comment(trim(line.text)) {
             return self.other_line(line, output);
         }
