@@ -14,13 +14,25 @@
 //! # Ok::<(), read::Error>(())
 //! ```
 
+mod cell;
+mod columns;
+mod detect;
 mod discover;
 mod error;
+mod input;
+mod json;
 mod limits;
+mod lines;
 mod output;
 mod parquet;
+mod plain;
+mod prometheus;
+mod rows;
 mod source;
+mod stalled;
+mod table;
 mod tracks;
+mod xml;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
