@@ -11,9 +11,10 @@ use crate::features::Group::{Bandwidth, Busy, FastPower, Memory, Pcie, Pipes, Po
 use crate::features::{Feature, Features, Group};
 
 /// For each rung, the groups that it needs, and those that it uses where they are present.
+/// The profiling rungs do better without most basic signals, which follow the host and not the work.
 const LADDER: &[(&[Group], &[Group])] = &[
-    (&[Tensor, Pipes], &[Busy, Bandwidth, Memory, Power, FastPower, Pcie]),
-    (&[Tensor], &[Busy, Bandwidth, Memory, Power, Pcie]),
+    (&[Tensor, Pipes], &[]),
+    (&[Tensor], &[Busy, Bandwidth, Power]),
     (&[Busy, Bandwidth, Power, Pcie], &[Memory, FastPower]),
     (&[Busy, Bandwidth, Power, Memory], &[]),
     (&[Busy, Bandwidth, Power], &[]),
@@ -145,8 +146,8 @@ fn fit(
     })
 }
 
-/// Each run's weight. The classes weigh as in the prior, and a family's runs share the square root
-/// of their number, since they are neither independent nor the same.
+/// Each run's weight. The two sides weigh the same, their classes weigh as in the prior, and a
+/// family's runs share the square root of their number, being neither independent nor the same.
 fn weigh(runs: &[&Example]) -> Vec<f32> {
     let mut siblings = BTreeMap::new();
     runs.iter().for_each(|run| *siblings.entry((run.family, run.class)).or_insert(0.0_f64) += 1.0);

@@ -17,11 +17,11 @@ use crate::cards;
 use crate::class::{Class, LEARNED, Probabilities, Verdict};
 use crate::features::{Feature, Features, Group};
 
-/// What is believed of a busy card before any evidence: ML and the rest are equally likely.
-const PRIOR: Probabilities = Probabilities([0.25, 0.25, 0.25, 0.125, 0.125, 0.0, 0.0]);
+/// What is believed of a busy card before any evidence: two in three of those that get logged run ML.
+const PRIOR: Probabilities = Probabilities([1. / 3., 1. / 3., 1. / 6., 1. / 12., 1. / 12., 0., 0.]);
 /// Evidence that is thin counts for this much against the prior, which leaves it short of any
 /// verdict finer than `busy`.
-const THIN_TRUST: f64 = 0.5;
+const THIN_TRUST: f64 = 0.35;
 /// The classes on each side of the line between ML and the rest.
 const SIDES: [std::ops::Range<usize>; 2] = [0..2, 2..LEARNED];
 
@@ -103,6 +103,9 @@ impl Rung {
     fn calibrate(&self, votes: &[f64; LEARNED]) -> Probabilities {
         let mut sides = SIDES.map(|side| votes[side].iter().sum());
         sharpen(&mut sides, self.sharpness[0]);
+        let ml = PRIOR.of(Verdict::Ml);
+        let sides = [sides[0] * ml, sides[1] * (1.0 - ml)];
+        let sides = sides.map(|side| side / (sides[0] + sides[1]));
         let mut probabilities = [0.0; Class::ALL.len()];
         for (number, side) in SIDES.into_iter().enumerate() {
             let within = &mut probabilities[side.clone()];
