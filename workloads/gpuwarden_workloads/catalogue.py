@@ -19,7 +19,7 @@ def load(path: Path = DEFAULT_PATH) -> list[Entry]:
         document = json.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
         raise CatalogueError(f"{path}: {error}. Name a catalogue with --catalogue.") from error
-    if not isinstance(document, dict) or document.get("format") != 1:
+    if not isinstance(document, dict) or document.get("format") != 1 or "workloads" not in document:
         raise CatalogueError(f"{path}: not a catalogue of format 1.")
     return list(document["workloads"])
 

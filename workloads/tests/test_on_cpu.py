@@ -101,7 +101,7 @@ def test_stated_flops_are_those_that_pytorch_counts(name: str) -> None:
 
 
 def test_an_unknown_precision_is_refused_with_the_choices() -> None:
-    with pytest.raises(ValueError, match="unknown precision 'fp8'. Choose from: fp32"):
+    with pytest.raises(ValueError, match=r"unknown precision 'fp8'\. Choose from: fp32"):
         tiny(ENTRIES["mlp_train"], precision="fp8")
 
 
