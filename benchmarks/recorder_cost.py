@@ -2,11 +2,11 @@
 
 import argparse
 import json
-import signal
-import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -21,6 +21,36 @@ with collector(tag="benchmark"):
         time.sleep(1)
         collector.collect()
 """
+
+
+@contextmanager
+def watchers(gpuwarden: str) -> Iterator[dict[str, psutil.Popen]]:
+    """Both programs, by name. One that ends would seem to cost nothing, so that is an error."""
+    with tempfile.TemporaryDirectory() as folder:
+        commands = {
+            "gpuwarden": [gpuwarden, "record", "--rate", "1", "--out", f"{folder}/run"],
+            "nvitop": [sys.executable, "-c", NVITOP],
+        }
+        children = {}
+        try:
+            for name, command in commands.items():
+                children[name] = psutil.Popen(command)
+            time.sleep(SETTLE_S)
+            require_running(children)
+            yield children
+            require_running(children)
+        finally:
+            for child in children.values():
+                if child.poll() is None:
+                    child.terminate()
+                    child.resume()
+                    child.wait()
+
+
+def require_running(children: dict[str, psutil.Popen]) -> None:
+    for name, child in children.items():
+        if (status := child.poll()) is not None:
+            sys.exit(f"{name} ended early with status {status}. Its own message is above.")
 
 
 def cpu_seconds(process: psutil.Process) -> float:
@@ -38,28 +68,17 @@ def main() -> None:
     parser.add_argument("--gpuwarden", default="gpuwarden")
     parser.add_argument("--seconds", type=float, default=300)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        commands = {
-            "gpuwarden": [options.gpuwarden, "record", "--rate", "1", "--out", f"{folder}/run"],
-            "nvitop": [sys.executable, "-c", NVITOP],
-        }
-        children = {name: subprocess.Popen(command) for name, command in commands.items()}
-        try:
-            time.sleep(SETTLE_S)
-            watched = {name: psutil.Process(child.pid) for name, child in children.items()}
-            before = {name: cpu_seconds(process) for name, process in watched.items()}
-            time.sleep(options.seconds)
-            results = {
-                name: {
-                    "core_pct": 100 * (cpu_seconds(process) - before[name]) / options.seconds,
-                    "peak_mib": peak_mib(process),
-                }
-                for name, process in watched.items()
+    with watchers(options.gpuwarden) as watched:
+        before = {name: cpu_seconds(process) for name, process in watched.items()}
+        time.sleep(options.seconds)
+        require_running(watched)
+        results = {
+            name: {
+                "core_pct": 100 * (cpu_seconds(process) - before[name]) / options.seconds,
+                "peak_mib": peak_mib(process),
             }
-        finally:
-            for child in children.values():
-                child.send_signal(signal.SIGTERM)
-                child.wait()
+            for name, process in watched.items()
+        }
     print(json.dumps(results, indent=2))
 
 
