@@ -56,7 +56,8 @@ def tiny(entry: Entry, **changes: Any) -> tuple[Job, Context]:
     if "depth" in params:
         params["depth"] = 18 if function == "resnet" else 2
     if module == "vision":
-        params["size"] = 32
+        # Batch normalisation over fewer values gives variances so small that FP16 overflows.
+        params["size"] = 96 if function == "resnet" else 32
     if module == "speech":
         params["frames"] = 20
     context = Context(seed=1, device="cpu")
