@@ -140,9 +140,40 @@ struct Bench {
 #[derive(Default)]
 struct Take {
     start_ns: i64,
+    /// When the workload was told to stop.
+    end_ns: Option<i64>,
+    /// How far the card has been accounted for, by readings or by a gap.
+    covered_ns: i64,
     samples: Vec<Sample>,
     metadata: Metadata,
     burst: Option<Answer<()>>,
+}
+
+impl Take {
+    /// Keeps the part of an event that falls within the run.
+    fn add(&mut self, event: Event) {
+        let run = self.start_ns..self.end_ns.unwrap_or(i64::MAX);
+        match event {
+            Event::Samples { samples, .. } => {
+                self.covered_ns = samples.last().map_or(self.covered_ns, |last| last.time_ns);
+                self.samples.extend(samples.into_iter().filter(|s| run.contains(&s.time_ns)));
+            }
+            Event::Burst { samples, .. } => {
+                let kept = samples.map(|samples| {
+                    self.samples.extend(samples.into_iter().filter(|s| s.time_ns >= run.start));
+                });
+                self.burst = Some(kept.map_err(|problem| problem.to_string()));
+            }
+            Event::Gap { gap, .. } => {
+                self.covered_ns = gap.end_ns;
+                if gap.end_ns >= run.start && gap.start_ns < run.end {
+                    self.metadata.add_gap(gap);
+                }
+            }
+            Event::Processes { time_ns, .. } if !run.contains(&time_ns) => {}
+            other => other.annotate(&mut self.metadata),
+        }
+    }
 }
 
 impl Bench {
@@ -175,7 +206,10 @@ impl Bench {
             true => self.await_burst(&mut take, length),
             false => Ok(()),
         };
+        let end_ns = *take.end_ns.insert(now_ns());
         let ended = self.server.end()?;
+        // Readings come a second at a time, so the run's last ones are still on their way.
+        self.gather(&mut take, |take| take.covered_ns >= end_ns);
         let (truth, phases) = match burst.and(ended) {
             Ok(account) => account,
             Err(reason) => return Ok(Err(reason)),
@@ -183,6 +217,9 @@ impl Bench {
         let Take { mut samples, mut metadata, .. } = take;
         if let Some(gap) = metadata.gaps.first() {
             return Ok(Err(format!("the GPU could not be read: {}", gap.cause)));
+        }
+        if samples.is_empty() {
+            return Ok(Err("the run was too short for any reading".into()));
         }
         metadata.label = Some(run.class().to_owned());
         metadata.family = Some(run.family().to_owned());
@@ -201,24 +238,14 @@ impl Bench {
         take.burst.take().unwrap_or_else(|| Err("the burst did not end.".into()))
     }
 
-    /// Keeps this card's events from after the take's start, until `done`.
+    /// Keeps this card's events until `done`.
     fn gather(&mut self, take: &mut Take, done: impl Fn(&Take) -> bool) {
         while !done(take) {
             let Next::Event(event) = self.feed.next(POLL) else { continue };
             if event.track().is_none_or(|track| track.number != self.card.number) {
                 continue;
             }
-            if let Some((_, samples)) = event.samples() {
-                take.samples.extend(samples.iter().filter(|s| s.time_ns >= take.start_ns).cloned());
-            }
-            match event {
-                Event::Burst { samples, .. } => {
-                    take.burst = Some(samples.map(drop).map_err(|problem| problem.to_string()));
-                }
-                Event::Processes { time_ns, .. } if time_ns < take.start_ns => {}
-                Event::Gap { ref gap, .. } if gap.end_ns < take.start_ns => {}
-                other => other.annotate(&mut take.metadata),
-            }
+            take.add(event);
         }
     }
 }

@@ -1,18 +1,21 @@
 //! Tries every signal on every card, and says why the absent ones are absent.
 
 use std::collections::BTreeSet;
+use std::sync::{Arc, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gpuwarden_trace::{Gpu, Sample, Signal, Tier};
 use serde::Serialize;
 
 use crate::burst::Counters;
 use crate::nvml::{Card, Driver, explain};
-use crate::{Options, Problem};
+use crate::{Options, Problem, feed, watchdog};
 
 /// Long enough for GPM to refresh and the power buffer to fill.
 const SETTLE: Duration = Duration::from_millis(300);
+/// A card that has not been read in this time is stuck in the driver.
+const PATIENCE: Duration = Duration::from_secs(5);
 const TRIAL_BURST: Duration = Duration::from_millis(200);
 
 /// What this machine can measure.
@@ -88,6 +91,11 @@ impl Check {
         let outcome = |signal| if read.contains(&signal) { Ok(()) } else { Err(why(signal)) };
         Self::new(tier.name(), signals.map(|&signal| (signal.name(), outcome(signal))))
     }
+
+    fn of_processes(pids: Result<(), Problem>, driver: &Driver) -> Self {
+        let owners = pids.clone().and_then(|()| driver.host.sees_gpu_processes());
+        Self::new("processes", [("pid", pids), ("name", owners.clone()), ("user", owners)])
+    }
 }
 
 /// Reads each card for a moment, with a short counter burst if `burst` is set.
@@ -95,53 +103,78 @@ pub fn examine(options: &Options, burst: bool) -> Examination {
     let mut examination =
         Examination { driver: None, cupti: None, problem: None, gpus: Vec::new() };
     let driver = match Driver::open(options) {
-        Ok(driver) => driver,
+        Ok(driver) => Arc::new(driver),
         Err(problem) => return Examination { problem: Some(problem), ..examination },
     };
     examination.driver = driver.nvml.sys_driver_version().ok();
-    let mut counters = match burst {
-        true => Counters::load(options.cupti.as_deref()),
-        false => Err(Problem::new("not tried").cure("Leave out --no-burst.")),
+    let cards = examine_cards(&driver, options.gpm);
+    let mut counters = if !burst {
+        Err(Problem::new("not tried").cure("Leave out --no-burst."))
+    } else if cards.iter().any(|card| card.as_ref().err() == Some(&watchdog::stuck())) {
+        Err(Problem::new("not tried, since starting CUDA would wait for the card that is stuck"))
+    } else {
+        Counters::load(options.cupti.as_deref())
     };
     examination.cupti = counters.as_ref().ok().map(Counters::library);
-    for gpu in &driver.gpus {
-        let mut checks = examine_nvml(&driver, gpu, options.gpm);
-        let burst = counters.as_mut().map_err(|problem| problem.clone());
-        let burst = burst.and_then(|counters| counters.sample(gpu, TRIAL_BURST, &|| true));
-        let why = |_| match &burst {
-            Ok(_) => Problem::new("this chip has no such counter, or no room for it in one pass"),
-            Err(problem) => problem.clone(),
+    for (gpu, card) in driver.gpus.iter().zip(cards) {
+        let checks = match card {
+            Ok([basic, profiling, health, processes]) => {
+                vec![basic, profiling, examine_burst(&mut counters, gpu), health, processes]
+            }
+            Err(problem) => {
+                let tiers = [Tier::Basic, Tier::Profiling, Tier::Burst, Tier::Health];
+                let lost = tiers.map(|tier| Check::of_tier(tier, &[], |_| problem.clone()));
+                lost.into_iter().chain([Check::of_processes(Err(problem), &driver)]).collect()
+            }
         };
-        checks.insert(2, Check::of_tier(Tier::Burst, burst.as_deref().unwrap_or_default(), why));
         examination.gpus.push(GpuChecks { gpu: gpu.clone(), checks });
     }
     examination
 }
 
-fn examine_nvml(driver: &Driver, gpu: &Gpu, use_gpm: bool) -> Vec<Check> {
-    let mut samples = Vec::new();
-    let device = driver.device(gpu).map_err(|error| explain(&error));
-    let card = device.and_then(|device| {
-        let mut card = Card::new(device, use_gpm);
-        for pause in [Duration::ZERO, SETTLE] {
-            thread::sleep(pause);
-            samples.push(card.read(true)?);
-            samples.extend(card.drain_power());
-            samples.extend(card.read_instances().into_iter().map(|(_, sample)| sample));
+/// Each card gets a thread, so that a stuck one can be left behind.
+fn examine_cards(driver: &Arc<Driver>, use_gpm: bool) -> Vec<Result<[Check; 4], Problem>> {
+    let start = |gpu: &Gpu| {
+        let (driver, gpu, (sender, answer)) = (Arc::clone(driver), gpu.clone(), mpsc::channel());
+        let work = move || drop(sender.send(examine_card(&driver, &gpu, use_gpm)));
+        feed::spawn("doctor", work).map(|()| answer)
+    };
+    let answers: Vec<_> = driver.gpus.iter().map(start).collect();
+    let deadline = Instant::now() + PATIENCE;
+    let left = || deadline.saturating_duration_since(Instant::now());
+    let answers = answers.into_iter();
+    answers.map(|answer| answer?.recv_timeout(left()).map_err(|_| watchdog::stuck())?).collect()
+}
+
+/// The basic, profiling and health tiers and the processes, or why the card is out of reach.
+fn examine_card(driver: &Driver, gpu: &Gpu, use_gpm: bool) -> Result<[Check; 4], Problem> {
+    let mut card = Card::new(driver.device(gpu).map_err(|error| explain(&error))?, use_gpm);
+    let (mut samples, mut sliced) = (Vec::new(), false);
+    for pause in [Duration::ZERO, SETTLE] {
+        thread::sleep(pause);
+        samples.push(card.read(true)?);
+        samples.extend(card.drain_power());
+        let instances = card.read_instances();
+        sliced = !instances.is_empty();
+        samples.extend(instances.into_iter().map(|(_, sample)| sample));
+    }
+    let why = |signal| match signal {
+        Signal::GpuUtilization | Signal::MemUtilization if sliced => {
+            Problem::new("NVML has no utilisation under MIG")
         }
-        Ok(card)
-    });
-    let why = |signal| match &card {
-        Ok(card) => {
-            card.missing.get(&signal).cloned().unwrap_or_else(|| Problem::new("no reading came"))
-        }
+        _ => card.missing.get(&signal).cloned().unwrap_or_else(|| Problem::new("no reading came")),
+    };
+    let [basic, profiling, health] =
+        [Tier::Basic, Tier::Profiling, Tier::Health].map(|t| Check::of_tier(t, &samples, why));
+    Ok([basic, profiling, health, Check::of_processes(card.processes().map(drop), driver)])
+}
+
+fn examine_burst(counters: &mut Result<Counters, Problem>, gpu: &Gpu) -> Check {
+    let counters = counters.as_mut().map_err(|problem| problem.clone());
+    let burst = counters.and_then(|counters| counters.sample(gpu, TRIAL_BURST, &|| true));
+    let why = |_| match &burst {
+        Ok(_) => Problem::new("this chip has no such counter, or no room for it in one pass"),
         Err(problem) => problem.clone(),
     };
-    let tiers = [Tier::Basic, Tier::Profiling, Tier::Health];
-    let mut checks: Vec<Check> = tiers.map(|tier| Check::of_tier(tier, &samples, why)).into();
-    let pids = card.as_ref().map_err(Problem::clone).and_then(Card::processes).map(drop);
-    let owners = pids.clone().and_then(|()| driver.host.sees_gpu_processes());
-    checks
-        .push(Check::new("processes", [("pid", pids), ("name", owners.clone()), ("user", owners)]));
-    checks
+    Check::of_tier(Tier::Burst, burst.as_deref().unwrap_or_default(), why)
 }

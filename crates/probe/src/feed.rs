@@ -11,10 +11,9 @@ use gpuwarden_trace::read::{self, Source};
 use gpuwarden_trace::{Clock, Gap, Gpu, Metadata, Track, now_ns};
 
 use crate::nvml::{Driver, Poller};
+use crate::watchdog::{self, Watchdog};
 use crate::{Event, Problem, burst, replay};
 
-/// A card that has said nothing for this long, beyond its interval, is stuck in the driver.
-const STUCK_NS: i64 = 3_000_000_000;
 /// How long a stopped feed waits for its threads' last events. A stuck one is left behind.
 const FAREWELL: Duration = Duration::from_secs(3);
 const QUEUED_EVENTS: usize = 1024;
@@ -122,10 +121,9 @@ pub struct Feed {
     events: Receiver<Event>,
     shared: Arc<Shared>,
     cards: Vec<Arc<Track>>,
-    heard_ns: Vec<i64>,
-    patience_ns: i64,
+    watchdog: Watchdog,
     bursts: Option<Sender<burst::Request>>,
-    driver_version: Option<String>,
+    header: Metadata,
     give_up: Option<Instant>,
 }
 
@@ -134,11 +132,10 @@ impl Feed {
     pub fn live(options: &Options) -> Result<Self, Problem> {
         let driver = Arc::new(Driver::open(options)?);
         let (mut feed, outlet) = Self::new();
-        feed.driver_version = driver.nvml.sys_driver_version().ok();
-        feed.patience_ns = i64::try_from(options.interval.as_nanos())
-            .map_or(i64::MAX, |interval| interval.saturating_add(STUCK_NS));
+        feed.header.driver = driver.nvml.sys_driver_version().ok();
+        feed.header.host = driver.host.name();
         feed.cards = driver.gpus.iter().map(|gpu| outlet.new_track(gpu.clone())).collect();
-        feed.heard_ns = vec![now_ns(); feed.cards.len()];
+        feed.watchdog = Watchdog::new(feed.cards.len(), options.interval, now_ns());
         for track in &feed.cards {
             let (driver, outlet, track) = (Arc::clone(&driver), outlet.clone(), Arc::clone(track));
             let poller = Poller::new(driver, outlet, track, options.interval, options.gpm);
@@ -153,8 +150,13 @@ impl Feed {
 
     /// Plays a log `speed` times as fast as it was recorded, with its own timestamps.
     pub fn replay(source: Source, options: read::Options, speed: f64) -> Result<Self, Problem> {
-        let (feed, outlet) = Self::new();
-        spawn("replay", move || replay::play(&source, &options, speed, &outlet))?;
+        let (mut feed, outlet) = Self::new();
+        let stored = replay::metadata(&source, &options);
+        feed.header.driver.clone_from(&stored.driver);
+        feed.header.host.clone_from(&stored.host);
+        feed.header.label.clone_from(&stored.label);
+        feed.header.family.clone_from(&stored.family);
+        spawn("replay", move || replay::play(&source, &options, stored, speed, &outlet))?;
         Ok(feed)
     }
 
@@ -166,10 +168,9 @@ impl Feed {
             events,
             shared,
             cards: Vec::new(),
-            heard_ns: Vec::new(),
-            patience_ns: i64::MAX,
+            watchdog: Watchdog::default(),
             bursts: None,
-            driver_version: None,
+            header: Metadata::default(),
             give_up: None,
         };
         (feed, outlet)
@@ -182,9 +183,7 @@ impl Feed {
 
     /// The metadata that a recording of this feed starts with.
     pub fn header(&self) -> Metadata {
-        let mut header = Metadata::default();
-        header.driver.clone_from(&self.driver_version);
-        header.host = self.cards.first().and_then(|card| card.gpu.host.clone());
+        let mut header = self.header.clone();
         header.software.insert("gpuwarden".into(), env!("CARGO_PKG_VERSION").into());
         header
     }
@@ -201,14 +200,15 @@ impl Feed {
         let event = match self.events.try_recv() {
             Ok(event) => Ok(event),
             // Only an empty queue shows that the silence is the card's, and not the caller's.
-            Err(_) => self.stuck_card().map_or_else(|| self.events.recv_timeout(timeout), Ok),
+            Err(_) => match self.stuck_card(timeout) {
+                Some(gap) => return Next::Event(gap),
+                None => self.events.recv_timeout(timeout),
+            },
         };
         match event {
             Ok(event) => {
-                if let Event::Samples { track, .. } | Event::Gap { track, .. } = &event
-                    && let Some(heard_ns) = self.heard_ns.get_mut(track.number)
-                {
-                    *heard_ns = now_ns();
+                if let Event::Samples { track, .. } | Event::Gap { track, .. } = &event {
+                    self.watchdog.heard(track.number, now_ns());
                 }
                 Next::Event(event)
             }
@@ -224,15 +224,19 @@ impl Feed {
         self.shared.state().stopped = true;
         self.shared.stopping.notify_all();
         self.bursts = None;
+        self.watchdog.stop(now_ns());
         self.give_up.get_or_insert(Instant::now() + FAREWELL);
     }
 
-    fn stuck_card(&self) -> Option<Event> {
-        let end_ns = now_ns();
-        let mut cards = self.cards.iter().zip(&self.heard_ns);
-        let (track, &start_ns) = cards.find(|(_, heard)| end_ns - **heard > self.patience_ns)?;
-        let cause = "a driver call has not returned. Look for Xid errors in `dmesg`.".to_owned();
-        let gap = Gap { gpu_uuid: track.gpu.uuid.clone(), start_ns, end_ns, cause };
+    fn stuck_card(&mut self, pause: Duration) -> Option<Event> {
+        let (card, silence) = self.watchdog.check(now_ns(), pause)?;
+        let track = self.cards.get(card)?;
+        let gap = Gap {
+            gpu_uuid: track.gpu.uuid.clone(),
+            start_ns: silence.start,
+            end_ns: silence.end,
+            cause: watchdog::stuck().to_string(),
+        };
         Some(Event::Gap { track: Arc::clone(track), gap })
     }
 }
@@ -243,7 +247,7 @@ impl Drop for Feed {
     }
 }
 
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Problem> {
+pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Problem> {
     match thread::Builder::new().name(name.to_owned()).spawn(work) {
         Ok(_) => Ok(()),
         Err(error) => Err(Problem::new(format!("cannot start a thread: {error}"))),

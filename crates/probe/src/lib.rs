@@ -11,6 +11,7 @@ mod host;
 mod nvml;
 mod problem;
 mod replay;
+mod watchdog;
 
 pub use doctor::{Check, Examination, GpuChecks, Missing, examine};
 pub use event::Event;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gpuwarden_trace::read::{Options, Source};
-use gpuwarden_trace::{Metadata, Sample, Track};
+use gpuwarden_trace::{Gap, Metadata, Sample, Track};
 
 use crate::feed::Outlet;
 use crate::{Event, Problem};
@@ -13,6 +13,8 @@ use crate::{Event, Problem};
 /// Samples are delivered a second at a time, as a live card's are.
 const BATCH_NS: i64 = 1_000_000_000;
 const BATCH_SAMPLES: usize = 1 << 14;
+/// Recordings cut their samples' times to microseconds, but not their gaps'.
+const STORED_STEP_NS: i64 = 1000;
 /// A hole in the log is not sat through.
 const LONGEST_PAUSE_NS: i64 = 60_000_000_000;
 
@@ -25,14 +27,24 @@ struct Player<'a> {
     due: Instant,
 }
 
-pub(crate) fn play(source: &Source, options: &Options, speed: f64, outlet: &Outlet) {
-    // A file's metadata comes with the end of a read, however short. A pipe can be read only once.
+/// What is stored beside a log's signals. A pipe can be read only once, so it has nothing.
+pub(crate) fn metadata(source: &Source, options: &Options) -> Metadata {
+    // A file's metadata comes with the end of a read, however short.
     let peek = || source.read(options, &mut |_, _| ControlFlow::Break(())).ok();
-    let metadata = source.size_bytes().and_then(|_| peek()).map(|summary| summary.metadata);
+    source.size_bytes().and_then(|_| peek()).map(|summary| summary.metadata).unwrap_or_default()
+}
+
+pub(crate) fn play(
+    source: &Source,
+    options: &Options,
+    metadata: Metadata,
+    speed: f64,
+    outlet: &Outlet,
+) {
     let mut player = Player {
         outlet,
         speed,
-        metadata: metadata.unwrap_or_default(),
+        metadata,
         batches: Vec::new(),
         delivered_ns: None,
         due: Instant::now(),
@@ -71,6 +83,14 @@ impl Player<'_> {
             let Some(time_ns) = batch.last().map(|sample| sample.time_ns) else { continue };
             let samples = std::mem::take(batch);
             self.outlet.send(Event::Samples { track: Arc::clone(track), samples });
+            let has_begun = |gap: &mut Gap| {
+                gap.gpu_uuid == track.gpu.uuid
+                    && track.gpu.mig_instance.is_none()
+                    && gap.start_ns < time_ns.saturating_add(STORED_STEP_NS)
+            };
+            for gap in self.metadata.gaps.extract_if(.., has_begun) {
+                self.outlet.send(Event::Gap { track: Arc::clone(track), gap });
+            }
             if self.metadata.processes.is_empty() {
                 continue;
             }

@@ -56,7 +56,9 @@ impl Cupti {
                 Err(problem) => failure = failure.or(Some(problem)),
             }
         }
-        Err(failure.unwrap_or_else(|| Problem::new("CUPTI was not found").cure(INSTALL)))
+        let place = given.map(|folder| format!(" in {}", folder.display())).unwrap_or_default();
+        Err(failure
+            .unwrap_or_else(|| Problem::new(format!("CUPTI was not found{place}")).cure(INSTALL)))
     }
 
     fn initialize(&self) -> Result<(), Problem> {

@@ -7,7 +7,7 @@ mod poller;
 mod power;
 mod processes;
 
-use std::ffi::OsStr;
+use std::ffi::{CStr, OsStr};
 use std::path::{Path, PathBuf};
 
 use gpuwarden_trace::Gpu;
@@ -71,9 +71,22 @@ fn identify(nvml: &Nvml, host: &Host, index: u32) -> Gpu {
         host: host.name(),
         index: Some(index),
         uuid: device.as_ref().and_then(|device| device.uuid().ok()),
-        name: device.as_ref().and_then(|device| device.name().ok()),
+        name: device.as_ref().and_then(name),
         mig_instance: None,
     }
+}
+
+/// Some drivers put bytes that are not UTF-8 in the name, and the wrapper then gives none of it.
+#[allow(unsafe_code, reason = "nvml-wrapper has no lossy form of this call")]
+fn name(device: &Device<'_>) -> Option<String> {
+    const ROOM: u32 = 96;
+    let get = device.nvml().lib().nvmlDeviceGetName.as_ref().ok()?;
+    let mut bytes = [0_u8; ROOM as usize];
+    // SAFETY: the handle belongs to this library, which `device` keeps alive, and the size is the
+    // buffer's.
+    let status = unsafe { get(device.handle(), bytes.as_mut_ptr().cast(), ROOM) };
+    let name = CStr::from_bytes_until_nul(&bytes).ok().filter(|_| status == 0)?;
+    Some(name.to_string_lossy().into_owned())
 }
 
 /// NVML cannot be asked for its version before it starts, but its file is named after it.

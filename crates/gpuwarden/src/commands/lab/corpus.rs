@@ -102,7 +102,11 @@ pub(super) fn run(args: &RunArgs) -> anyhow::Result<ExitCode> {
                 progress.suspend(|| output::note(format_args!("Recorded {}", run.name())))
             }
             Some(Some(reason)) => {
-                progress.suspend(|| output::warning(format_args!("{}: {reason}", run.name())));
+                // Below a traceback's title and indented frames is its cause. The ledger has it all.
+                let is_cause =
+                    |line: &&str| !line.starts_with(' ') && !line.starts_with("Traceback");
+                let cause = reason.lines().find(is_cause).unwrap_or(reason);
+                progress.suspend(|| output::warning(format_args!("{}: {cause}", run.name())));
             }
         })?;
     drop(progress);

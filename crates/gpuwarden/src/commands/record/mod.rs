@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use gpuwarden_probe::{Event, Feed, Next};
+use gpuwarden_trace::read;
 use gpuwarden_trace::write::Recorder;
 use indicatif::ProgressBar;
 use serde::Serialize;
@@ -41,7 +42,7 @@ pub(crate) struct Args {
     #[arg(long, short, value_name = "TIME", value_parser = duration)]
     duration: Option<Duration>,
     /// Samples a second, from 1 to 100. At 1, bursts are taken only with --burst-every
-    #[arg(long, value_name = "HZ", value_parser = period, conflicts_with = "interval")]
+    #[arg(long, value_name = "HZ", value_parser = period, conflicts_with_all = ["interval", "replay"])]
     rate: Option<Duration>,
     /// The length of a counter burst
     #[arg(long, value_name = "TIME", value_parser = burst_length, default_value = "2s")]
@@ -92,10 +93,14 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if interval.is_some_and(|interval| !(FASTEST..=SLOWEST).contains(&interval)) {
         bail!("a GPU is sampled every 10ms to 1s. Give --interval within that, or --rate.");
     }
+    if args.burst_every.is_some_and(|every| every < args.burst) {
+        bail!("--burst-every is shorter than a burst. Lengthen it, or shorten --burst.");
+    }
     let interrupt = Interrupt::watch()?;
     let feed = args.feed.open(interval)?;
     let mut header = feed.header();
-    (header.label, header.family) = (args.label.clone(), args.family.clone());
+    header.label = args.label.clone().or(header.label);
+    header.family = args.family.clone().or(header.family);
     let recorder = Recorder::create(&args.out, header)?;
     let mut job = Job::spawn(&args.command)?;
     let every = args.burst_every.or((interval != Some(SLOWEST)).then_some(DEFAULT_BURST_EVERY));
@@ -154,6 +159,9 @@ impl Session<'_> {
             };
             if let Err(error) = stored.and_then(|()| self.recorder.checkpoint()) {
                 let out = &self.report.out;
+                if read::discover(out.as_ref()).is_err() {
+                    bail!("{error}. Nothing was recorded.");
+                }
                 bail!("{error}. What was recorded until a few seconds ago is kept: {out} opens.");
             }
         }
