@@ -61,7 +61,12 @@ CALL(cuptiPmSamplingEnable, size_t device; Session *session;) {
     p->session->gpu = gpu_count() - 1 - p->device;
     return OK;
 }
-CALL(cuptiPmSamplingDisable, Session *session;) { free(p->session); return unlink(held_path()); }
+CALL(cuptiPmSamplingDisable, Session *session;) {
+    unlink(held_path());
+    tally("bursts", p->session->gpu);
+    free(p->session);
+    return OK;
+}
 CALL(cuptiPmSamplingSetConfig, Session *session; size_t bytes; char *image; size_t buffer; u64 interval;) {
     p->session->interval_ns = p->interval;
     return OK;

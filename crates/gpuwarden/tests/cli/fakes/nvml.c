@@ -49,6 +49,7 @@ int nvmlDeviceGetName(Device *device, char *out, unsigned size) {
 
 int nvmlDeviceGetUtilizationRates(Device *device, unsigned *out) {
     REACH(device);
+    tally("reads", device->gpu);
     if (is_sliced(device)) return UNSUPPORTED;
     out[0] = on("idle") ? 0 : on("wild-utilisation") ? 4294967295u : 90u + device->gpu % 10;
     out[1] = on("idle") ? 0 : 40;

@@ -20,6 +20,16 @@ static inline int on_gpu(const char *name, int gpu) {
     return on(full);
 }
 
+/* Adds a byte to the file NAME-GPU beside the switches, so that a test can wait for progress. */
+static inline void tally(const char *name, int gpu) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s/%s-%d", getenv("FAKE_GPU_SWITCHES"), name, gpu);
+    FILE *file = fopen(path, "a");
+    if (!file) return;
+    fputc('.', file);
+    fclose(file);
+}
+
 static inline unsigned gpu_count(void) { return on("no-gpus") ? 0 : on("sixteen-gpus") ? 16 : 2; }
 
 static inline unsigned long long now_ns(void) {

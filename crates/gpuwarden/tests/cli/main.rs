@@ -1,0 +1,10 @@
+//! The real binary, run as a user would, against fake NVIDIA libraries.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a helper that fails should fail its test")]
+
+mod convert;
+mod doctor;
+mod lab_corpus;
+mod manual;
+mod record;
+mod support;

@@ -1,0 +1,8 @@
+//! `record`.
+
+mod bursts;
+mod endings;
+mod faults;
+mod files;
+mod replay;
+mod signals;
