@@ -3,9 +3,10 @@
 Write the log with: nvidia-smi dmon -s pucmt -o DT --gpm-metrics 2,3,4,5,10,11,12,13
 
 dmon stamps a row with a whole second, somewhere within which it read the card. A reading of the
-moment is paired with our median over that second. A GPM rate covers the second before the reading,
-so it is paired with our mean over a second that starts half a second earlier. dmon's PCIe figures
-cover only 20 ms, so they agree with any longer average only where the traffic is even.
+moment is paired with our median over that second. A GPM rate covers a second and is printed a row
+late (that lag fits best on both an H100 and an H200), so it is paired with our mean over the second
+that starts 1.5 s before the stamp. dmon's PCIe figures cover only 20 ms, so they agree with a
+longer average only where the traffic is even.
 """
 
 import argparse
@@ -38,6 +39,7 @@ RATES = {
     "intutil": "int_active_pct",
 }
 SIGNALS = MOMENTS | RATES
+GPM_LAG_S = 1.5
 
 
 def unix_seconds(times: pd.Series) -> pd.Series:
@@ -63,7 +65,7 @@ def read_recording(path: Path) -> pd.DataFrame:
     table = pd.read_parquet(path)
     gpus, times = table["gpu_index"].astype(int), table["timestamp"]
     moments = table.filter(MOMENTS.values()).groupby([gpus, unix_seconds(times)]).median()
-    later = unix_seconds(times + pd.Timedelta(seconds=0.5))
+    later = unix_seconds(times + pd.Timedelta(seconds=GPM_LAG_S))
     rates = table.filter(RATES.values()).groupby([gpus, later]).mean()
     return pd.concat([moments, rates], axis=1).rename_axis(["gpu", "second"])
 
