@@ -152,7 +152,10 @@ impl Session<'_> {
             }
             self.bursts.iter_mut().for_each(|bursts| bursts.request_due(&self.feed));
             let stored = match self.feed.next(POLL) {
-                Next::Event(Event::Failed(problem)) => Ok(failure = Some(problem)),
+                Next::Event(Event::Failed(problem)) => {
+                    failure = Some(problem);
+                    Ok(())
+                }
                 Next::Event(event) => self.store(&event),
                 Next::Quiet => Ok(()),
                 Next::End => break,
