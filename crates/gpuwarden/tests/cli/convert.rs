@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use crate::support::{Machine, assert_contains};
+use gpuwarden_trace::{Clock, Signal};
+
+use crate::support::{Machine, Running, assert_contains};
 
 fn recorded(out: &str) -> Machine {
     let machine = Machine::new();
@@ -55,4 +57,45 @@ fn a_refusal_names_the_file_and_leaves_no_output() {
         machine.run(&format!("convert {arguments}")).failed_with(message);
     }
     assert_eq!(fs::read_dir(machine.path("out")).unwrap().count(), 0);
+}
+
+#[test]
+fn our_csv_comes_back_as_the_same_recording() {
+    let machine = recorded("run.parquet");
+    machine.run("convert run.parquet --out run.csv").succeeded();
+    machine.run("convert run.csv --out back.parquet").succeeded();
+    assert_eq!(machine.open("back.parquet"), machine.open("run.parquet"));
+}
+
+#[test]
+fn a_log_on_stdin_is_converted_and_its_torn_line_is_reported() {
+    let machine = Machine::new();
+    machine.write(
+        "smi.csv",
+        "timestamp, index, utilization.gpu [%], power.draw [W]\n\
+         2026/01/02 03:04:05.000, 0, 97 %, 310.50 W\n\
+         2026/01/02 03:04:06.000, 0, 98 %, [N/A]\n\
+         2026/01/02 03:04:07.000, 0",
+    );
+    let mut convert = machine.command("convert - --out run.parquet --json");
+    convert.stdin(fs::File::open(machine.path("smi.csv")).unwrap());
+    let said = Running::start(&mut convert).finish().succeeded();
+    assert_eq!(said.json()["dropped_rows"], 1);
+    assert_contains(&said.stderr, "warning: stdin");
+    let recording = machine.open("run.parquet");
+    assert_eq!(recording.values(0, Signal::GpuUtilization), [97.0, 98.0]);
+    assert_eq!(recording.values(0, Signal::PowerDraw), [310.5]);
+}
+
+#[test]
+fn columns_and_an_interval_supply_what_a_log_lacks() {
+    let machine = Machine::new();
+    machine.write("bare.csv", "0, 97, 310\n0, 98, 320\n");
+    let convert = "convert bare.csv --out run.parquet";
+    machine.run(convert).failed_with("--columns");
+    let flags = "--columns index,utilization.gpu,power.draw --interval 30s";
+    machine.run(&format!("{convert} {flags}")).succeeded();
+    let recording = machine.open("run.parquet");
+    assert_eq!(recording.times_ns(0, Signal::PowerDraw), [0, 30_000_000_000]);
+    assert_eq!(recording.metadata.clock, Clock::Elapsed);
 }

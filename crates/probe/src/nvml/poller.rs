@@ -111,7 +111,7 @@ impl Poller {
             self.late_ticks += 1;
             if self.late_ticks == LATE_TICKS_WORTH_A_WARNING {
                 self.outlet.send(Event::Warning(format!(
-                    "GPU {} answers too slowly for one sample every {:?}, so some are skipped.",
+                    "GPU {} was not read every {:?}: the driver or this machine fell behind.",
                     self.track.gpu.index.unwrap_or_default(),
                     self.interval,
                 )));
