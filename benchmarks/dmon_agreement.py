@@ -4,9 +4,9 @@ Write the log with: nvidia-smi dmon -s pucmt -o DT --gpm-metrics 2,3,4,5,10,11,1
 
 dmon stamps a row with a whole second, somewhere within which it read the card. A reading of the
 moment is paired with our median over that second. A GPM rate covers a second and is printed a row
-late (that lag fits best in two separate sets of H200 runs), so it is paired with our mean over the second
-that starts 1.5 s before the stamp. dmon's PCIe figures cover only 20 ms, so they agree with a
-longer average only where the traffic is even.
+late (that lag fits best in two separate sets of H200 runs), so it is paired with our mean over the
+second that starts 1.5 s before the stamp. dmon's PCIe figures cover only 20 ms, so they agree with
+a longer average only where the traffic is even.
 """
 
 import argparse
