@@ -56,7 +56,8 @@ def tiny(entry: Entry, **changes: Any) -> tuple[Job, Context]:
     if "depth" in params:
         params["depth"] = 18 if function == "resnet" else 2
     if module == "vision":
-        params["size"] = 32
+        # Batch normalisation over fewer values gives variances so small that FP16 overflows.
+        params["size"] = 96 if function == "resnet" else 32
     if module == "speech":
         params["frames"] = 20
     context = Context(seed=1, device="cpu")
@@ -101,7 +102,7 @@ def test_stated_flops_are_those_that_pytorch_counts(name: str) -> None:
 
 
 def test_an_unknown_precision_is_refused_with_the_choices() -> None:
-    with pytest.raises(ValueError, match="unknown precision 'fp8'. Choose from: fp32"):
+    with pytest.raises(ValueError, match=r"unknown precision 'fp8'\. Choose from: fp32"):
         tiny(ENTRIES["mlp_train"], precision="fp8")
 
 

@@ -1,0 +1,101 @@
+//! `convert`.
+
+use std::fs;
+
+use gpuwarden_trace::{Clock, Signal};
+
+use crate::support::{Machine, Running, assert_contains};
+
+fn recorded(out: &str) -> Machine {
+    let machine = Machine::new();
+    machine.record(&format!("--out {out} --label training --family gpt2 --no-burst"), 3);
+    machine
+}
+
+#[test]
+fn segments_become_one_file_with_nothing_lost() {
+    let machine = recorded("run");
+    let report = machine.run("convert run --out new/one.parquet --json").succeeded().json();
+    let original = machine.open("run");
+    assert_eq!(machine.open("new/one.parquet"), original);
+    assert_eq!(report["samples"], original.rows.len());
+    assert_eq!(report["gpus"], 2);
+    assert_eq!(report["dropped_rows"], 0);
+}
+
+#[test]
+fn csv_has_a_line_for_each_sample_and_can_be_relabelled() {
+    let machine = recorded("run.parquet");
+    let said = machine.run("convert run.parquet --out run.csv --label hpc").succeeded();
+    let rows = machine.open("run.parquet").rows.len();
+    assert_contains(&said.stderr, &format!("Wrote {rows} samples of 2 GPUs"));
+    assert_eq!(said.stdout, "");
+    assert_eq!(machine.read("run.csv").lines().count(), 1 + rows);
+    assert_contains(&machine.read("run.csv.meta.json"), r#""label":"hpc","family":"gpt2""#);
+}
+
+#[test]
+fn nothing_is_overwritten_not_even_the_input() {
+    let machine = recorded("run.parquet");
+    let before = machine.open("run.parquet");
+    machine.run("convert run.parquet --out run.parquet --label hpc").failed_with("already exists");
+    assert_eq!(machine.open("run.parquet"), before);
+}
+
+#[test]
+fn a_refusal_names_the_file_and_leaves_no_output() {
+    let machine = recorded("runs/a.parquet");
+    let whole = fs::read(machine.path("runs/a.parquet")).unwrap();
+    machine.write("runs/torn.parquet", &whole[..whole.len() / 2]);
+    fs::create_dir(machine.path("out")).unwrap();
+    for (arguments, message) in [
+        ("absent.csv --out out/a.csv", "absent.csv"),
+        ("runs/torn.parquet --out out/a.csv", "torn.parquet"),
+        ("runs --out out/a.csv", "runs holds 2 files"),
+        ("runs/a.parquet --out out/a.json", "must end in .parquet or .csv"),
+    ] {
+        machine.run(&format!("convert {arguments}")).failed_with(message);
+    }
+    assert_eq!(fs::read_dir(machine.path("out")).unwrap().count(), 0);
+}
+
+#[test]
+fn our_csv_comes_back_as_the_same_recording() {
+    let machine = recorded("run.parquet");
+    machine.run("convert run.parquet --out run.csv").succeeded();
+    machine.run("convert run.csv --out back.parquet").succeeded();
+    assert_eq!(machine.open("back.parquet"), machine.open("run.parquet"));
+}
+
+#[test]
+fn a_log_on_stdin_is_converted_and_its_torn_line_is_reported() {
+    let machine = Machine::new();
+    machine.write(
+        "smi.csv",
+        "timestamp, index, utilization.gpu [%], power.draw [W]\n\
+         2026/01/02 03:04:05.000, 0, 97 %, 310.50 W\n\
+         2026/01/02 03:04:06.000, 0, 98 %, [N/A]\n\
+         2026/01/02 03:04:07.000, 0",
+    );
+    let mut convert = machine.command("convert - --out run.parquet --json");
+    convert.stdin(fs::File::open(machine.path("smi.csv")).unwrap());
+    let said = Running::start(&mut convert).finish().succeeded();
+    assert_eq!(said.json()["dropped_rows"], 1);
+    assert_contains(&said.stderr, "warning: stdin");
+    let recording = machine.open("run.parquet");
+    assert_eq!(recording.values(0, Signal::GpuUtilization), [97.0, 98.0]);
+    assert_eq!(recording.values(0, Signal::PowerDraw), [310.5]);
+}
+
+#[test]
+fn columns_and_an_interval_supply_what_a_log_lacks() {
+    let machine = Machine::new();
+    machine.write("bare.csv", "0, 97, 310\n0, 98, 320\n");
+    let convert = "convert bare.csv --out run.parquet";
+    machine.run(convert).failed_with("--columns");
+    let flags = "--columns index,utilization.gpu,power.draw --interval 30s";
+    machine.run(&format!("{convert} {flags}")).succeeded();
+    let recording = machine.open("run.parquet");
+    assert_eq!(recording.times_ns(0, Signal::PowerDraw), [0, 30_000_000_000]);
+    assert_eq!(recording.metadata.clock, Clock::Elapsed);
+}
