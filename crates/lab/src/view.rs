@@ -161,7 +161,8 @@ mod tests {
 
     #[test]
     fn a_log_at_the_pace_asked_for_is_left_whole() {
-        let jittery = (0..20).map(|second| Sample::new(second * SECOND_NS - second % 3 * 9_000_000));
+        let jittery =
+            (0..20).map(|second| Sample::new(second * SECOND_NS - second % 3 * 9_000_000));
         assert_eq!(every(1, jittery).len(), 20);
     }
 }

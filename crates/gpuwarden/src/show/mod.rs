@@ -30,7 +30,9 @@ pub(crate) fn colour(verdict: Verdict) -> Option<AnsiColor> {
 pub(crate) fn screen_size() -> (Option<u16>, Option<u16>) {
     let variable = |name| std::env::var(name).ok()?.parse().ok().filter(|&size| size > 0);
     match ratatui::crossterm::terminal::size() {
-        Ok((columns @ 1.., lines)) if std::io::stdout().is_terminal() => (Some(columns), Some(lines)),
+        Ok((columns @ 1.., lines)) if std::io::stdout().is_terminal() => {
+            (Some(columns), Some(lines))
+        }
         _ => (variable("COLUMNS"), variable("LINES")),
     }
 }
@@ -71,7 +73,9 @@ pub(crate) fn fit_end(text: &str, width: usize) -> String {
 }
 
 fn take(text: impl Iterator<Item = char>, mut columns: usize) -> impl Iterator<Item = char> {
-    text.take_while(move |c| columns.checked_sub(c.width().unwrap_or(0)).map(|left| columns = left).is_some())
+    text.take_while(move |c| {
+        columns.checked_sub(c.width().unwrap_or(0)).map(|left| columns = left).is_some()
+    })
 }
 
 #[cfg(test)]

@@ -27,7 +27,8 @@ impl Row {
     /// A row for each GPU that the classifier has seen, in the order of their numbers.
     pub(crate) fn all(source: &str, classifier: Classifier) -> Vec<Self> {
         let mut reports = classifier.finish();
-        reports.sort_by_cached_key(|report| (report.host.clone(), report.index, report.mig_instance));
+        reports
+            .sort_by_cached_key(|report| (report.host.clone(), report.index, report.mig_instance));
         reports.into_iter().map(|report| Self { source: source.to_owned(), report }).collect()
     }
 
@@ -38,7 +39,9 @@ impl Row {
 
     /// The log's name, and the host too where the log covers several.
     fn place(&self, all: &[Self]) -> String {
-        let has_others = || all.iter().any(|row| row.source == self.source && row.report.host != self.report.host);
+        let has_others = || {
+            all.iter().any(|row| row.source == self.source && row.report.host != self.report.host)
+        };
         match &self.report.host {
             Some(host) if has_others() => plain(&format!("{} {host}", self.source)),
             _ => plain(&self.source),
@@ -106,8 +109,15 @@ pub(crate) fn reasons(text: &mut String, rows: &[Row]) -> fmt::Result {
             None => writeln!(text)?,
         }
         paragraph(text, &report.reasons.join(" "), Style::new())?;
-        if report.tested_card == Some(false) && report.class.is_decided() && report.confidence != Some(1.0) {
-            paragraph(text, "The model was not tested on this card, so trust it less.", Style::new())?;
+        if report.tested_card == Some(false)
+            && report.class.is_decided()
+            && report.confidence != Some(1.0)
+        {
+            paragraph(
+                text,
+                "The model was not tested on this card, so trust it less.",
+                Style::new(),
+            )?;
         }
         if report.segments.len() > 1 {
             segments(text, &report.segments)?;

@@ -48,8 +48,10 @@ mod tests {
     #[test]
     fn a_run_shows_as_much_of_its_name_as_fits() {
         let (idle, training) = (Verdict::Is(Class::Idle), Verdict::Is(Class::Training));
-        let runs = [(idle, 7), (Verdict::Ml, 5), (training, 4), (Verdict::Unknown, 2), (Verdict::Busy, 1)];
-        let cells: Vec<_> = runs.iter().flat_map(|&(verdict, length)| vec![verdict; length]).collect();
+        let runs =
+            [(idle, 7), (Verdict::Ml, 5), (training, 4), (Verdict::Unknown, 2), (Verdict::Busy, 1)];
+        let cells: Vec<_> =
+            runs.iter().flat_map(|&(verdict, length)| vec![verdict; length]).collect();
         let text: String = draw(&cells).into_iter().map(|(_, text)| text).collect();
         assert_eq!(text, "idle···ml━━━tra━??b");
     }

@@ -46,7 +46,10 @@ impl Table {
         let reader = csv::ReaderBuilder::new().trim(csv::Trim::All).from_path(&path);
         let rows = reader.map_err(at(&path))?.into_deserialize();
         let rows = rows.map(|row| row.map(|label: Label| (label.file.clone(), label)));
-        Ok(Self { folder: folder.to_owned(), rows: rows.collect::<Result<_, _>>().map_err(at(&path))? })
+        Ok(Self {
+            folder: folder.to_owned(),
+            rows: rows.collect::<Result<_, _>>().map_err(at(&path))?,
+        })
     }
 
     /// A log's label, and where a name stands for several files, this one's ending.

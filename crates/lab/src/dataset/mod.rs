@@ -53,7 +53,8 @@ impl Dataset {
             let mut sources = read::discover(path)?;
             sources.retain(|source| !Table::is_table(source.name().as_ref()));
             let before = dataset.runs.len();
-            let parts: Result<Vec<Self>, Error> = sources.par_iter().map(|s| folder.load(s)).collect();
+            let parts: Result<Vec<Self>, Error> =
+                sources.par_iter().map(|s| folder.load(s)).collect();
             for part in parts? {
                 dataset.runs.extend(part.runs);
                 dataset.warnings.extend(part.warnings);
@@ -113,7 +114,11 @@ impl Labelled {
     /// Reads its samples again. A dataset holds only features, so that it stays small.
     pub(crate) fn samples(&self) -> Result<Vec<Sample>, Error> {
         let (tracks, _) = read_tracks(&self.source)?;
-        Ok(tracks.into_iter().nth(self.track.number).map(|(_, samples)| samples).unwrap_or_default())
+        Ok(tracks
+            .into_iter()
+            .nth(self.track.number)
+            .map(|(_, samples)| samples)
+            .unwrap_or_default())
     }
 }
 
@@ -135,7 +140,8 @@ impl Folder {
             }
             other => other?,
         };
-        let (label, ending) = listed.map(|(label, ending)| (label.clone(), ending)).unwrap_or_default();
+        let (label, ending) =
+            listed.map(|(label, ending)| (label.clone(), ending)).unwrap_or_default();
         let class = match class_of(label.class.as_deref().or(metadata.label.as_deref())) {
             Ok(class) => class,
             Err(cause) => {

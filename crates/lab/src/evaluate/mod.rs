@@ -94,7 +94,9 @@ pub fn evaluate(
     let unseen: Vec<_> = unfitted.chain(tests.runs.iter().map(|run| (run, Split::Test))).collect();
     let judged = unseen.par_iter().map(|&(run, split)| judge(&model, run, split));
     verdicts.extend(judged.collect::<Result<Vec<_>, _>>()?.into_iter().flatten());
-    verdicts.sort_by(|a, b| (&a.set, a.split, a.view, &a.source).cmp(&(&b.set, b.split, b.view, &b.source)));
+    verdicts.sort_by(|a, b| {
+        (&a.set, a.split, a.view, &a.source).cmp(&(&b.set, b.split, b.view, &b.source))
+    });
     let groups = verdicts.chunk_by(|a, b| (&a.set, a.split, a.view) == (&b.set, b.split, b.view));
     let scores = groups.filter_map(Score::of).collect();
     Ok(Evaluation { model: model.id().to_owned(), scores, verdicts })

@@ -57,8 +57,12 @@ impl Score {
             view: first.view,
             decided: rate(&|_| true, &|run| run.class.is_decided()),
             correct: rate(&|run| run.class.is_decided(), &|run| run.class.admits(run.truth)),
-            training_recall: rate(&|run| run.truth == Class::Training, &|run| run.class == TRAINING),
-            false_accusations: rate(&|run| run.truth != Class::Training, &|run| run.class == TRAINING),
+            training_recall: rate(&|run| run.truth == Class::Training, &|run| {
+                run.class == TRAINING
+            }),
+            false_accusations: rate(&|run| run.truth != Class::Training, &|run| {
+                run.class == TRAINING
+            }),
             other_called_ml: rate(&|run| Verdict::Other.admits(run.truth), &says_ml),
             best_guess: rate(&|_| true, &|run| run.best_guess == Some(run.truth)),
             flipped: rate(&|_| true, &|run| run.flipped),

@@ -20,10 +20,16 @@ const POLL: Duration = Duration::from_millis(100);
 /// One whole window.
 const DEFAULT_WATCH: Duration = Duration::from_secs(30);
 
-pub(super) fn classify<'m>(model: &'m Model, flags: &FeedFlags, duration: Option<Duration>) -> anyhow::Result<Verdicts<'m>> {
+pub(super) fn classify<'m>(
+    model: &'m Model,
+    flags: &FeedFlags,
+    duration: Option<Duration>,
+) -> anyhow::Result<Verdicts<'m>> {
     let interrupt = Interrupt::watch()?;
     let mut feed = flags.open(None).map_err(|error| match flags.replay {
-        None if std::io::stdin().is_terminal() => anyhow::anyhow!("{error} To judge a log, name it."),
+        None if std::io::stdin().is_terminal() => {
+            anyhow::anyhow!("{error} To judge a log, name it.")
+        }
         None => anyhow::anyhow!("{error} To judge a log, name it, or give - for stdin."),
         Some(_) => error,
     })?;
@@ -33,7 +39,8 @@ pub(super) fn classify<'m>(model: &'m Model, flags: &FeedFlags, duration: Option
         None => (Some(duration.unwrap_or(DEFAULT_WATCH)), None),
         Some(_) => (None, duration),
     };
-    let length = wall.or(logged).map_or(String::new(), |time| format!(" for {}", span(time.as_secs_f64())));
+    let length =
+        wall.or(logged).map_or(String::new(), |time| format!(" for {}", span(time.as_secs_f64())));
     let _progress = output::spinner(format!("Watching{length}. Ctrl-C gives the verdict so far."));
     let (started, mut first_ns) = (Instant::now(), None);
     let mut classifier = Classifier::new(model);

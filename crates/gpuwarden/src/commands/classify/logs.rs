@@ -23,7 +23,11 @@ pub(crate) struct Account {
     pub(super) error: Option<String>,
 }
 
-pub(super) fn classify<'m>(model: &'m Model, paths: &[PathBuf], mut options: read::Options) -> Verdicts<'m> {
+pub(super) fn classify<'m>(
+    model: &'m Model,
+    paths: &[PathBuf],
+    mut options: read::Options,
+) -> Verdicts<'m> {
     let mut verdicts = Verdicts { model: model.id(), gpus: Vec::new(), sources: Vec::new() };
     let mut sources = Vec::new();
     for path in paths {
@@ -62,7 +66,9 @@ fn judge(model: &Model, source: &Source, options: &read::Options) -> (Vec<Row>, 
             return (Row::all(source.name(), classifier), account);
         }
         Err(error) if error.is_unrecognised() && !source.is_named() => {
-            account.warnings.push(format!("{}: skipped, since it is not a GPU log.", source.name()));
+            account
+                .warnings
+                .push(format!("{}: skipped, since it is not a GPU log.", source.name()));
         }
         Err(error) => account.error = Some(error.to_string()),
     }

@@ -106,7 +106,10 @@ pub(super) fn evaluate(args: &EvaluateArgs) -> anyhow::Result<ExitCode> {
     for scores in evaluation.scores.chunk_by(|a, b| (&a.set, a.split) == (&b.set, b.split)) {
         table(&mut text, scores)?;
     }
-    writeln!(text, "{DIM}Brackets hold Wilson's 95% interval. --json has every interval and verdict.{DIM:#}")?;
+    writeln!(
+        text,
+        "{DIM}Brackets hold Wilson's 95% interval. --json has every interval and verdict.{DIM:#}"
+    )?;
     output::print(&text)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -109,11 +109,13 @@ impl Card {
     }
 
     fn take_in(&mut self, samples: Vec<Sample>) {
-        let is_slow = |sample: &Sample| sample.iter().any(|(signal, _)| signal.tier() != Tier::Burst);
+        let is_slow =
+            |sample: &Sample| sample.iter().any(|(signal, _)| signal.tier() != Tier::Burst);
         self.recent.extend(samples.into_iter().filter(is_slow));
         while let (Some(first), Some(last)) = (self.recent.front(), self.recent.back())
             && self.recent.len() > FEWEST_SAMPLES
-            && (first.time_ns.abs_diff(last.time_ns) > LOOK_BACK_NS || self.recent.len() > MOST_SAMPLES)
+            && (first.time_ns.abs_diff(last.time_ns) > LOOK_BACK_NS
+                || self.recent.len() > MOST_SAMPLES)
         {
             self.recent.pop_front();
         }
@@ -122,7 +124,9 @@ impl Card {
     fn judge(&mut self, model: &Model, track: &Track) {
         let mut classifier = Classifier::new(model);
         self.recent.iter().for_each(|sample| classifier.push(track, sample));
-        let (Some(report), Some(last)) = (classifier.finish().pop(), self.recent.back()) else { return };
+        let (Some(report), Some(last)) = (classifier.finish().pop(), self.recent.back()) else {
+            return;
+        };
         let time_ns = last.time_ns;
         self.show(report);
         self.remember(time_ns);
@@ -137,8 +141,12 @@ impl Card {
         }
         if is_rest && now.class != report.class {
             let what = if now.class == Verdict::Unknown { "been readable" } else { "run" };
-            self.say(now.class, format!("Nothing has {what} for {:.0} s.", now.end_s - now.start_s));
-            (self.confidence, self.training_probability) = (now.confidence, now.training_probability);
+            self.say(
+                now.class,
+                format!("Nothing has {what} for {:.0} s.", now.end_s - now.start_s),
+            );
+            (self.confidence, self.training_probability) =
+                (now.confidence, now.training_probability);
             return;
         }
         (self.class, self.confidence) = (report.class, report.confidence);

@@ -21,7 +21,9 @@ const FRAME: Duration = Duration::from_millis(100);
 const DEFAULT_SNAPSHOT: Duration = Duration::from_secs(12);
 
 #[derive(clap::Args)]
-#[command(after_help = "Without a terminal, or with --json, it watches for a time and prints the last screen.")]
+#[command(
+    after_help = "Without a terminal, or with --json, it watches for a time and prints the last screen."
+)]
 pub(crate) struct Args {
     /// Quit after this time [default without a terminal: 12s, or all of a replay]
     #[arg(long, short, value_name = "TIME", value_parser = duration)]
@@ -77,7 +79,9 @@ fn interact(watch: &mut Watch, screen: &mut Screen) -> anyhow::Result<()> {
             let Some(key) = event::read()?.as_key_press_event() else { continue };
             match key.code {
                 KeyCode::Char('q') | KeyCode::Esc => return Ok(()),
-                KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return Ok(()),
+                KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => {
+                    return Ok(());
+                }
                 KeyCode::Up | KeyCode::Char('k') => screen.select(-1),
                 KeyCode::Down | KeyCode::Char('j') => screen.select(1),
                 _ => {}

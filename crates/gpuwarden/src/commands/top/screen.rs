@@ -9,7 +9,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, Borders, Paragraph, Row, StatefulWidget, Table, TableState, Widget, Wrap};
+use ratatui::widgets::{
+    Block, Borders, Paragraph, Row, StatefulWidget, Table, TableState, Widget, Wrap,
+};
 use unicode_width::UnicodeWidthStr;
 
 use super::board::{Board, Card};
@@ -28,7 +30,8 @@ pub(super) struct Screen {
 
 impl Screen {
     pub(super) fn new(replay: Option<&Path>, is_interactive: bool) -> Self {
-        let replay = replay.map(|path| plain(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy()));
+        let replay = replay
+            .map(|path| plain(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy()));
         Self { replay, is_interactive, table: TableState::new() }
     }
 
@@ -40,7 +43,8 @@ impl Screen {
     pub(super) fn as_text(&mut self, board: &Board) -> String {
         let (columns, lines) = show::screen_size();
         let tall_enough = u16::try_from(board.cards().len() + 12).unwrap_or(u16::MAX);
-        let area = Rect::new(0, 0, columns.unwrap_or(80).min(500), lines.unwrap_or(tall_enough).min(5000));
+        let area =
+            Rect::new(0, 0, columns.unwrap_or(80).min(500), lines.unwrap_or(tall_enough).min(5000));
         let mut buffer = Buffer::empty(area);
         self.draw(board, area, &mut buffer);
         let line = |cells: &[ratatui::buffer::Cell]| {
@@ -75,16 +79,24 @@ impl Screen {
     fn title(&self, board: &Board, cards: &[&Card], area: Rect, buffer: &mut Buffer) {
         let mut verdicts: Vec<Verdict> = cards.iter().map(|card| card.class).collect();
         verdicts.sort();
-        let each = verdicts.chunk_by(|a, b| a == b).map(|same| format!("{} {}", same.len(), same[0]));
+        let each =
+            verdicts.chunk_by(|a, b| a == b).map(|same| format!("{} {}", same.len(), same[0]));
         let place = match &self.replay {
             Some(name) if board.has_ended => format!("end of {name}"),
             Some(name) => format!("replay of {name}"),
-            None => plain(cards.first().and_then(|card| card.gpu.host.as_deref()).unwrap_or("live")),
+            None => {
+                plain(cards.first().and_then(|card| card.gpu.host.as_deref()).unwrap_or("live"))
+            }
         };
-        let summary = format!("  {place}  {}: {}", count(cards.len(), "GPU"), Vec::from_iter(each).join(", "));
+        let summary = format!(
+            "  {place}  {}: {}",
+            count(cards.len(), "GPU"),
+            Vec::from_iter(each).join(", ")
+        );
         let keys = if self.is_interactive { " ↑↓ select  q quit" } else { "" };
         let room = usize::from(area.width).saturating_sub("gpuwarden".len() + keys.width());
-        Line::from(vec!["gpuwarden".bold(), fit(&summary, room).into(), keys.dim()]).render(area, buffer);
+        Line::from(vec!["gpuwarden".bold(), fit(&summary, room).into(), keys.dim()])
+            .render(area, buffer);
     }
 }
 
@@ -112,7 +124,9 @@ fn table(cards: &[&Card], width: u16) -> Table<'static> {
     let right = |text: String| Line::from(text).right_aligned();
     let row = |card: &&Card| {
         let reading = |signals: &[Signal], text: fn(f64) -> String| {
-            right(signals.iter().find_map(|&signal| card.latest(signal)).map_or("-".to_owned(), text))
+            right(
+                signals.iter().find_map(|&signal| card.latest(signal)).map_or("-".to_owned(), text),
+            )
         };
         let shown = card.history.len().saturating_sub(history.into());
         let runs = strip::draw(&Vec::from_iter(card.history.range(shown..).copied()));
@@ -124,11 +138,15 @@ fn table(cards: &[&Card], width: u16) -> Table<'static> {
             reading(&[Signal::GpuUtilization, Signal::SmActive], |pct| format!("{pct:.0}%")),
             reading(&[Signal::MemUsed], |mb| format!("{:.1}G", mb / 1024.0)),
             reading(&[Signal::PowerDraw, Signal::PowerInstant], |watts| format!("{watts:.0}W")),
-            Line::from_iter(runs.into_iter().map(|(verdict, run)| Span::styled(run, style(verdict)))).right_aligned(),
+            Line::from_iter(
+                runs.into_iter().map(|(verdict, run)| Span::styled(run, style(verdict))),
+            )
+            .right_aligned(),
             summary(&card.processes, processes.into()).into(),
         ])
     };
-    let titles = ["GPU", "CARD", "VERDICT", "SURE", "UTIL", "MEMORY", "POWER", "HISTORY", "PROCESSES"];
+    let titles =
+        ["GPU", "CARD", "VERDICT", "SURE", "UTIL", "MEMORY", "POWER", "HISTORY", "PROCESSES"];
     let widths = [numbers, names, 9, 4, 4, 6, 5, history, processes];
     Table::new(cards.iter().map(row), widths).header(Row::new(titles).bold()).highlight_symbol(">")
 }
@@ -142,7 +160,8 @@ fn summary(processes: &[Process], width: usize) -> String {
     let Some(largest) = processes.iter().max_by_key(|process| process.mem_used_mb) else {
         return String::new();
     };
-    let rest = if processes.len() > 1 { format!(" +{}", processes.len() - 1) } else { String::new() };
+    let rest =
+        if processes.len() > 1 { format!(" +{}", processes.len() - 1) } else { String::new() };
     fit(&name(largest), width.saturating_sub(rest.len())).trim_end().to_owned() + &rest
 }
 
@@ -165,6 +184,7 @@ fn details(card: &Card) -> Paragraph<'static> {
     }
     lines.extend(card.advice.clone().map(|advice| Line::from(advice).dim()));
     let title = format!("GPU {} {} ", show::number(&card.gpu), show::card(&card.gpu));
-    let block = Block::new().borders(Borders::TOP).border_style(Style::new().dim()).title(title.bold());
+    let block =
+        Block::new().borders(Borders::TOP).border_style(Style::new().dim()).title(title.bold());
     Paragraph::new(lines).wrap(Wrap { trim: true }).block(block)
 }
