@@ -21,6 +21,7 @@
 
 #![forbid(unsafe_code)]
 
+mod burst;
 mod cards;
 mod class;
 mod features;
@@ -28,6 +29,7 @@ mod model;
 mod verdict;
 mod watch;
 
+pub use burst::{Anatomy, Bottleneck, Inspection, Inspector, Phase, PhaseKind, Sign};
 pub use class::{Class, Probabilities, Verdict};
 pub use model::{Example, Model, ModelError, Observation};
-pub use verdict::{Classifier, Report, Segment, observe};
+pub use verdict::{Classifier, Finding, Report, Segment, observe};

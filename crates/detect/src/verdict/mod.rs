@@ -1,5 +1,6 @@
 //! Follows each GPU's samples through windows and stretches to a report.
 
+mod bursts;
 mod overall;
 mod reasons;
 mod report;
@@ -9,9 +10,11 @@ use std::collections::BTreeSet;
 
 use gpuwarden_trace::{Sample, Signal, Track};
 
+pub use self::bursts::Finding;
 use self::overall::Overall;
 pub use self::report::{Report, Segment};
 use self::timeline::Timeline;
+use crate::burst::Gatherer;
 use crate::features::Features;
 use crate::model::{Model, Observation};
 use crate::watch::{Cutter, Piece, Span};
@@ -26,6 +29,8 @@ struct Watched<'m> {
     track: Track,
     cutter: Cutter,
     timeline: Timeline<'m>,
+    gatherer: Gatherer,
+    findings: Vec<Finding>,
     span: Span,
     samples: u64,
     /// A bit for each signal that has been seen.
@@ -41,23 +46,39 @@ impl<'m> Classifier<'m> {
 
     /// Takes in a sample. Each track's should come roughly in time order, either way round.
     pub fn push(&mut self, track: &Track, sample: &Sample) {
-        if self.gpus.len() <= track.number {
-            self.gpus.resize_with(track.number + 1, || None);
-        }
-        let gpu = self.gpus[track.number].get_or_insert_with(|| Watched {
-            track: track.clone(),
-            cutter: Cutter::new(track),
-            timeline: Timeline::new(self.model),
-            span: Span::at(sample.time_ns),
-            samples: 0,
-            signals: 0,
-            held_mb: None,
-        });
+        let gpu = self.watch(track, sample.time_ns);
         gpu.samples += 1;
         gpu.span = gpu.span.with(sample.time_ns);
         sample.iter().for_each(|(signal, _)| gpu.signals |= 1 << signal as usize);
         gpu.held_mb = sample.get(Signal::MemUsed).into_iter().chain(gpu.held_mb).reduce(f64::max);
         gpu.cutter.push(sample, &mut |piece, pace_ns| gpu.timeline.push(piece, pace_ns));
+        if let Some(burst) = gpu.gatherer.push(sample) {
+            gpu.findings.extend(Finding::of(&burst));
+        }
+    }
+
+    /// Takes in a burst that has been analysed already, in place of its samples.
+    pub fn push_finding(&mut self, track: &Track, finding: &Finding) {
+        let gpu = self.watch(track, finding.time_ns);
+        gpu.signals |= 1 << Signal::HwSmActive as usize;
+        gpu.findings.push(*finding);
+    }
+
+    fn watch(&mut self, track: &Track, time_ns: i64) -> &mut Watched<'m> {
+        if self.gpus.len() <= track.number {
+            self.gpus.resize_with(track.number + 1, || None);
+        }
+        self.gpus[track.number].get_or_insert_with(|| Watched {
+            track: track.clone(),
+            cutter: Cutter::new(track),
+            timeline: Timeline::new(self.model),
+            gatherer: Gatherer::default(),
+            findings: Vec::new(),
+            span: Span::at(time_ns),
+            samples: 0,
+            signals: 0,
+            held_mb: None,
+        })
     }
 
     /// A report for each GPU, in the order of their tracks.
@@ -69,8 +90,12 @@ impl<'m> Classifier<'m> {
 impl Watched<'_> {
     fn report(mut self, model: &Model) -> Report {
         self.cutter.flush(&mut |piece, pace_ns| self.timeline.push(piece, pace_ns));
+        self.findings.extend(self.gatherer.flush().and_then(|burst| Finding::of(&burst)));
+        bursts::corroborate(&mut self.findings);
+        self.timeline.stretches = bursts::apply(&self.findings, self.timeline.stretches);
         let overall = Overall::of(&self.timeline.stretches);
-        let explanation = reasons::explain(model, &self.timeline, &overall, self.held_mb);
+        let explanation =
+            reasons::explain(model, &self.timeline, &overall, &self.findings, self.held_mb);
         let seen = Signal::ALL.iter().filter(|&&signal| self.signals & 1 << signal as usize != 0);
         let Track { gpu, clock, .. } = self.track;
         Report {
@@ -84,6 +109,7 @@ impl Watched<'_> {
             seconds: self.span.seconds(),
             clock,
             tiers: Vec::from_iter(seen.map(|signal| signal.tier()).collect::<BTreeSet<_>>()),
+            bursts: self.findings.len(),
             class: overall.verdict,
             confidence: report::confidence(overall.verdict, overall.probabilities),
             best_guess: overall.probabilities.map(|probabilities| probabilities.best_guess()),

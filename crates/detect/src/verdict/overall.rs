@@ -27,7 +27,11 @@ impl Overall {
         let work_s = seconds(&Stretch::is_work);
         let idle_s = seconds(&|stretch| stretch.verdict() == Verdict::Is(Class::Idle));
         let unclear_s = seconds(&|stretch| stretch.probabilities.is_none() && !stretch.is_gap);
-        let sustained = || stretches.iter().filter(|s| s.is_work() && s.seconds >= SUSTAINED_S);
+        let sustained = || {
+            stretches
+                .iter()
+                .filter(|s| s.is_work() && (s.seconds >= SUSTAINED_S || s.is_seen_to_train))
+        };
         let probabilities = if work_s > BLIP.0.min(BLIP.1 * idle_s) {
             let training = mean(sustained().filter(|stretch| stretch.verdict() == TRAINING));
             training.or_else(|| mean(stretches.iter().filter(|stretch| stretch.is_work())))
@@ -66,6 +70,7 @@ mod tests {
             seconds,
             probabilities: Some(Probabilities::certain(class)),
             is_gap: false,
+            is_seen_to_train: false,
         };
         Overall::of(&Vec::from_iter(parts.iter().map(stretch))).verdict
     }

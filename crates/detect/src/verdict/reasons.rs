@@ -1,7 +1,9 @@
 //! Why a verdict was reached, and what would sharpen it, in plain sentences.
 
+use super::bursts::Finding;
 use super::overall::Overall;
-use super::timeline::{Timeline, is_faint};
+use super::timeline::{Timeline, is_brief, is_faint};
+use crate::burst::Sign;
 use crate::class::{Class, Verdict};
 use crate::features::{Feature, Features, Group};
 use crate::model::Model;
@@ -17,6 +19,7 @@ pub(super) fn explain(
     model: &Model,
     timeline: &Timeline,
     overall: &Overall,
+    findings: &[Finding],
     held_mb: Option<f64>,
 ) -> Explanation {
     let from_training =
@@ -35,12 +38,15 @@ pub(super) fn explain(
         Verdict::Is(Class::Video) => {
             vec!["The video encoder or decoder is in use, and little else is.".to_owned()]
         }
-        _ => work(model, features, overall),
+        _ => work(model, features, overall, findings),
     };
     if timeline.had_dead_counters {
         reasons.push("Counters that read zero while others showed work were set aside.".to_owned());
     }
-    Explanation { reasons, advice: advice(overall, features).map(str::to_owned) }
+    Explanation {
+        reasons,
+        advice: advice(overall, features, !findings.is_empty()).map(str::to_owned),
+    }
 }
 
 fn idle(overall: &Overall, held_mb: Option<f64>) -> Vec<String> {
@@ -54,7 +60,12 @@ fn idle(overall: &Overall, held_mb: Option<f64>) -> Vec<String> {
     reasons
 }
 
-fn work(model: &Model, features: &Features, overall: &Overall) -> Vec<String> {
+fn work(
+    model: &Model,
+    features: &Features,
+    overall: &Overall,
+    findings: &[Finding],
+) -> Vec<String> {
     let Some(probabilities) = overall.probabilities else { return Vec::new() };
     let mut reasons = Vec::new();
     let evidence =
@@ -74,6 +85,8 @@ fn work(model: &Model, features: &Features, overall: &Overall) -> Vec<String> {
             reasons.extend(levels());
             reasons.push(if is_faint(features) {
                 "The load is too light to show its kind.".to_owned()
+            } else if is_brief(features) && features.has(Group::Busy) {
+                "There are too few readings to show what at.".to_owned()
             } else if model.can_decide(features) {
                 let pct = 100.0 * probabilities.of(Verdict::Ml);
                 format!("ML and other work can both look like this (ML {pct:.0}%).")
@@ -83,10 +96,24 @@ fn work(model: &Model, features: &Features, overall: &Overall) -> Vec<String> {
         }
         Verdict::Ml => {
             reasons.extend(evidence("Like ML", Verdict::Ml));
-            reasons.push("Training and inference look alike in these signals.".to_owned());
+            reasons.push(
+                in_bursts(findings, overall.verdict)
+                    .unwrap_or("Training and inference look alike in these signals.".to_owned()),
+            );
+        }
+        Verdict::Is(class) if class.is_ml() && !findings.is_empty() => {
+            reasons.extend(in_bursts(findings, overall.verdict));
+            reasons.extend(evidence("Like ML", Verdict::Ml));
         }
         Verdict::Other => reasons.extend(evidence("Unlike ML", Verdict::Other)),
         verdict => reasons.extend(evidence(&format!("Like {verdict}"), verdict)),
+    }
+    if !overall.verdict.contradicts(Verdict::Other)
+        && findings.iter().any(|f| f.sign == Sign::Training)
+    {
+        reasons.push(
+            "A burst looked like training, but the slower signals speak against it.".to_owned(),
+        );
     }
     if reasons.is_empty() {
         reasons.extend(levels());
@@ -96,6 +123,41 @@ fn work(model: &Model, features: &Features, overall: &Overall) -> Vec<String> {
         reasons.push(format!("It was idle for {:.0}% of the time.", pct.floor()));
     }
     reasons
+}
+
+/// What the bursts that bear most on `verdict` showed.
+fn in_bursts(findings: &[Finding], verdict: Verdict) -> Option<String> {
+    let order = match verdict {
+        Verdict::Is(Class::Inference) => {
+            [Sign::ForwardOnly, Sign::Unclear, Sign::Leaning, Sign::Training]
+        }
+        _ => [Sign::Training, Sign::Leaning, Sign::Unclear, Sign::ForwardOnly],
+    };
+    let with = |sign| findings.iter().filter(move |finding| finding.sign == sign);
+    let shown =
+        order.into_iter().find_map(|sign| with(sign).max_by_key(|finding| finding.steps))?;
+    let lead = match (with(shown.sign).count(), findings.len()) {
+        (_, 1) => "A counter burst shows".to_owned(),
+        (1, all) => format!("1 of {all} counter bursts shows"),
+        (some, all) => format!("{some} of {all} counter bursts show"),
+    };
+    let steps: usize = with(shown.sign).map(|finding| finding.steps).sum();
+    let what = match shown.sign {
+        Sign::Training => {
+            format!("{steps} training steps, each a forward pass and then its mirror image")
+        }
+        Sign::ForwardOnly => "a loop with no backward pass".to_owned(),
+        Sign::Leaning => "hints of a backward pass, too faint or too rare to accuse on".to_owned(),
+        _ => return Some(format!("{lead} no backward pass, but cannot rule one out.")),
+    };
+    let rate = shown.steps_per_second.map(|rate| format!("{rate:.1} steps a second"));
+    let facts = Vec::from_iter(
+        rate.into_iter().chain(shown.layers.map(|layers| format!("{layers} layers"))),
+    );
+    Some(match facts.is_empty() {
+        true => format!("{lead} {what}."),
+        false => format!("{lead} {what} ({}).", facts.join(", ")),
+    })
 }
 
 /// Quotes the first few of `chosen`, leaving out any that would say the same thing again.
@@ -119,7 +181,7 @@ fn sentence(lead: &str, features: &Features, chosen: &[Feature]) -> Option<Strin
     (!clauses.is_empty()).then(|| format!("{lead}: {}.", clauses.join("; ")))
 }
 
-fn advice(overall: &Overall, features: &Features) -> Option<&'static str> {
+fn advice(overall: &Overall, features: &Features, has_bursts: bool) -> Option<&'static str> {
     let has = |groups: &[Group]| groups.iter().all(|&group| features.has(group));
     Some(match overall.verdict {
         Verdict::Is(_) => return None,
@@ -127,11 +189,15 @@ fn advice(overall: &Overall, features: &Features) -> Option<&'static str> {
             "Log utilization.gpu, or under MIG, SM activity from `gpuwarden record` or DCGM."
         }
         _ if overall.is_mixed => "See the timeline for what ran when.",
+        _ if has_bursts => "`gpuwarden inspect` plots the burst.",
         Verdict::Ml => {
-            "Only the shape of a step tells training from inference, and that takes a counter burst."
+            "A counter burst tells training from inference: run `gpuwarden classify` or `record` on the GPU's machine."
+        }
+        Verdict::Busy if has(&[Group::Tensor, Group::Pipes]) => {
+            "A counter burst would show any training steps: run `gpuwarden classify` or `record` on the GPU's machine."
         }
         _ if has(&[Group::Tensor, Group::Pipes]) => {
-            "A counter burst shows more than these signals can."
+            "A model fitted on this site's own jobs (`gpuwarden lab train`) may tell these kinds of work apart."
         }
         Verdict::Busy if !has(&[Group::Busy, Group::Memory]) && !has(&[Group::Tensor]) => {
             "Log utilization.gpu, utilization.memory, memory.used and power.draw together, or use `gpuwarden record`."

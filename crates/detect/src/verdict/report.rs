@@ -34,6 +34,8 @@ pub struct Report {
     pub clock: Clock,
     /// The tiers of signals that the recording holds.
     pub tiers: Vec<Tier>,
+    /// The counter bursts in which there was work to see.
+    pub bursts: usize,
     /// The finest thing that the signals can say.
     pub class: Verdict,
     /// The probability that `class` is true. For `busy` and `unknown` there is none.
@@ -93,7 +95,13 @@ pub(super) fn segments(mut stretches: Vec<Stretch>, whole: Span, clock: Clock) -
         }
     }
     if joined.is_empty() {
-        let nothing = Stretch { span: whole, seconds: 0.0, probabilities: None, is_gap: false };
+        let nothing = Stretch {
+            span: whole,
+            seconds: 0.0,
+            probabilities: None,
+            is_gap: false,
+            is_seen_to_train: false,
+        };
         joined.push((Verdict::Unknown, nothing));
     }
     let inner = joined.iter().skip(1).map(|(_, stretch)| stretch.span.start_ns);

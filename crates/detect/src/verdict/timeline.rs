@@ -3,7 +3,7 @@
 use gpuwarden_trace::Signal;
 
 use crate::class::{Class, Probabilities, Verdict};
-use crate::features::{Feature, Features};
+use crate::features::{Feature, Features, Group};
 use crate::model::Model;
 use crate::watch::{Piece, Span, Window};
 
@@ -27,6 +27,8 @@ pub(super) struct Stretch {
     /// `None` where nothing is known.
     pub(super) probabilities: Option<Probabilities>,
     pub(super) is_gap: bool,
+    /// Whether bursts showed training steps in it, so that it counts however short it is.
+    pub(super) is_seen_to_train: bool,
 }
 
 impl Stretch {
@@ -92,7 +94,13 @@ impl<'m> Timeline<'m> {
                 (span, before.or_else(|| Some(self.judge(window, seconds(span)))))
             }
         };
-        let next = Stretch { span, seconds: seconds(span), probabilities, is_gap };
+        let next = Stretch {
+            span,
+            seconds: seconds(span),
+            probabilities,
+            is_gap,
+            is_seen_to_train: false,
+        };
         let goes_on = |last: &&mut Stretch| {
             let alike = match (last.probabilities, probabilities) {
                 (Some(last), Some(next)) => last.distance(&next) <= CHANGE,
@@ -111,7 +119,7 @@ impl<'m> Timeline<'m> {
         if let Some(class) = by_rule(window, &features) {
             return Probabilities::certain(class);
         }
-        let probabilities = self.model.judge(&features, is_faint(&features));
+        let probabilities = self.model.judge(&features, is_faint(&features) || is_brief(&features));
         self.had_dead_counters |= window.had_dead_counters;
         self.work.add(&features, seconds);
         if probabilities.verdict() == Verdict::Is(Class::Training) {
@@ -132,6 +140,11 @@ pub(super) fn is_tail(window: &Window, pace_ns: i64) -> bool {
 pub(super) fn is_faint(features: &Features) -> bool {
     let load = features.get(Feature::Utilisation).or(features.get(Feature::SmActive));
     load.is_some_and(|load| load < FAINT_PCT) && !uses_tensor_cores(features)
+}
+
+/// A reading or two of basic signals is a level, and says nothing of a rhythm.
+pub(super) fn is_brief(features: &Features) -> bool {
+    !features.has(Group::Tensor) && features.get(Feature::UtilisationSpread).is_none()
 }
 
 fn uses_tensor_cores(features: &Features) -> bool {

@@ -1,0 +1,196 @@
+//! What a burst shows of the work. The fields are the JSON keys.
+
+use std::ops::Range;
+
+use gpuwarden_trace::{Sample, Signal};
+use serde::Serialize;
+
+use super::hopper::Hopper;
+use super::shape::{Shape, Sign};
+
+/// Each tensor core does this much in a cycle of dense 16-bit work.
+const FLOPS_PER_TENSOR_CYCLE: f64 = 1024.0;
+/// Under tensor load the SMs run this much of the clock that NVML reports: the median in the
+/// corpus, where it ranges from 0.88 to 0.98.
+const TRUE_CLOCK_SHARE: f64 = 0.92;
+/// Fused Adam writes a weight and two moments, each of 32 bits.
+const BYTES_PER_PARAMETER: f64 = 12.0;
+/// With the SMs active for less than this, the card is mostly waiting for the host.
+const STARVED_PCT: f64 = 60.0;
+const ARITHMETIC: [Signal; 5] =
+    [Signal::HwTensor, Signal::HwInst, Signal::HwAlu, Signal::HwFma, Signal::HwFp64];
+
+/// The structure and speed of the work in one burst. What cannot be told is `None`.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Anatomy {
+    /// The burst's length.
+    pub seconds: f64,
+    /// What it says of training.
+    pub sign: Sign,
+    /// The training steps that were found in it.
+    pub training_steps: usize,
+    /// Turns of the loop, which are training steps or forward passes.
+    pub steps_per_second: Option<f64>,
+    /// The depth of the step's main stack of equal layers.
+    pub layers: Option<usize>,
+    /// The rate of tensor-core arithmetic.
+    pub tensor_tflops: Option<f64>,
+    /// What that rate takes for granted.
+    pub tensor_tflops_assumes: Option<&'static str>,
+    /// What holds the work back.
+    pub bottleneck: Option<Bottleneck>,
+    /// The weights that a fused Adam kernel updates, if they are of 32 bits.
+    pub parameters: Option<f64>,
+    /// In time order.
+    pub phases: Vec<Phase>,
+}
+
+/// The resource that is nearest to its peak.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Bottleneck {
+    /// The SMs' arithmetic.
+    Compute,
+    /// DRAM bandwidth.
+    Memory,
+    /// The L2 cache.
+    Cache,
+    /// The host, which leaves the card waiting for kernels or data.
+    Launch,
+}
+
+/// A part of a step.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Phase {
+    /// Which part.
+    pub name: PhaseKind,
+    /// When it began, from the burst's start.
+    pub start_s: f64,
+    /// When it ended, from the burst's start.
+    pub end_s: f64,
+}
+
+/// The parts that a step is told into.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(into = "&str")]
+#[non_exhaustive]
+pub enum PhaseKind {
+    /// A forward pass.
+    Forward,
+    /// What lies between the mirrored halves: the last layers both ways, and the loss.
+    Loss,
+    /// A backward pass.
+    Backward,
+    /// Adam's update of the weights.
+    Optimizer,
+    /// One turn of a loop that is neither shown to train nor shown not to.
+    Step,
+}
+
+impl PhaseKind {
+    /// The name used in JSON and on screen.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Forward => "forward",
+            Self::Loss => "loss",
+            Self::Backward => "backward",
+            Self::Optimizer => "optimizer",
+            Self::Step => "step",
+        }
+    }
+}
+
+impl From<PhaseKind> for &str {
+    fn from(kind: PhaseKind) -> Self {
+        kind.name()
+    }
+}
+
+impl Anatomy {
+    /// `sm_clock_mhz` is what NVML reported at the time.
+    pub(super) fn of(
+        samples: &[Sample],
+        card: Option<&str>,
+        sm_clock_mhz: Option<f64>,
+    ) -> Option<Self> {
+        let (shape, interval_s) = (Shape::of(samples)?, super::interval_ms(samples)? / 1e3);
+        let mean = |signal| {
+            let values = samples.iter().map(|sample| sample.get(signal));
+            Some(values.sum::<Option<f64>>()? / samples.len() as f64)
+        };
+        let chip = card.and_then(Hopper::named);
+        let counted = mean(Signal::HwTensorCycles).filter(|_| chip.is_some());
+        let counted = counted.map(|cycles| (cycles / interval_s, "dense 16-bit arithmetic"));
+        let estimated = || {
+            let cycles = mean(Signal::HwTensor)? / 100.0 * chip?.tensor_cores * sm_clock_mhz? * 1e6;
+            Some((
+                TRUE_CLOCK_SHARE * cycles,
+                "dense 16-bit arithmetic, and a true clock 8% below the reported one",
+            ))
+        };
+        let tensor = counted.or_else(estimated);
+        let mut written_ms = Vec::from_iter(
+            shape.steps.iter().filter_map(|step| shape.update_after(step)?.fused_write_ms),
+        );
+        written_ms.sort_by(f64::total_cmp);
+        let written =
+            written_ms.get(written_ms.len() / 2).zip(chip.and_then(|chip| chip.dram_bytes_per_s));
+        Some(Self {
+            seconds: samples.last()?.time_ns.abs_diff(samples.first()?.time_ns) as f64 / 1e9
+                + interval_s,
+            sign: shape.sign,
+            training_steps: shape.steps.len(),
+            steps_per_second: shape.steps_per_second,
+            layers: shape.layers,
+            tensor_tflops: tensor
+                .map(|(cycles_per_s, _)| cycles_per_s * FLOPS_PER_TENSOR_CYCLE / 1e12),
+            tensor_tflops_assumes: tensor.map(|(_, assumption)| assumption),
+            bottleneck: bottleneck(mean).filter(|_| shape.sign != Sign::Idle),
+            parameters: written.map(|(ms, peak)| (ms / 1e3 * peak / BYTES_PER_PARAMETER).round()),
+            phases: phases(&shape),
+        })
+    }
+}
+
+fn bottleneck(mean: impl Fn(Signal) -> Option<f64>) -> Option<Bottleneck> {
+    if mean(Signal::HwSmActive)? < STARVED_PCT {
+        return Some(Bottleneck::Launch);
+    }
+    let levels = [
+        (Bottleneck::Compute, ARITHMETIC.into_iter().filter_map(&mean).reduce(f64::max)),
+        (Bottleneck::Memory, Some(mean(Signal::HwDramRead)? + mean(Signal::HwDramWrite)?)),
+        (Bottleneck::Cache, mean(Signal::HwL2)),
+    ];
+    let known = levels.into_iter().filter_map(|(resource, level)| Some((resource, level?)));
+    known.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(resource, _)| resource)
+}
+
+fn phases(shape: &Shape) -> Vec<Phase> {
+    let mut parts: Vec<(PhaseKind, Range<f64>)> = Vec::new();
+    for step in &shape.steps {
+        parts.push((PhaseKind::Forward, step.forward.clone()));
+        parts.push((PhaseKind::Loss, step.forward.end..step.backward.start));
+        let update = shape.update_after(step).map(|update| update.time_ms.clone());
+        let end_ms =
+            update.as_ref().map_or(step.backward.end, |update| update.start.min(step.backward.end));
+        parts.push((PhaseKind::Backward, step.backward.start..end_ms));
+        parts.extend(update.map(|time| (PhaseKind::Optimizer, time)));
+    }
+    if shape.steps.is_empty() {
+        let kind =
+            if shape.sign == Sign::ForwardOnly { PhaseKind::Forward } else { PhaseKind::Step };
+        parts.extend(shape.turns.iter().map(|turn| (kind, turn.clone())));
+    }
+    let mut last_ms = 0.0_f64;
+    let in_turn = parts.into_iter().filter_map(|(name, time)| {
+        let start_ms = time.start.max(last_ms);
+        last_ms = last_ms.max(time.end);
+        let seconds = |ms: f64| (ms * 1e3).round() / 1e6;
+        Some(Phase { name, start_s: seconds(start_ms), end_s: seconds(time.end) })
+            .filter(|phase| phase.end_s > phase.start_s)
+    });
+    in_turn.collect()
+}

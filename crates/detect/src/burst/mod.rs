@@ -1,0 +1,69 @@
+//! Counter bursts: a few seconds of hardware counters, fine enough to show each layer of a step.
+
+mod anatomy;
+mod grid;
+mod hopper;
+mod inspector;
+mod mirror;
+mod optimiser;
+mod period;
+mod shape;
+mod stack;
+mod texture;
+
+use gpuwarden_trace::{Sample, Signal};
+
+pub use self::anatomy::{Anatomy, Bottleneck, Phase, PhaseKind};
+pub use self::inspector::{Inspection, Inspector};
+pub use self::shape::Sign;
+pub(crate) use self::shape::{Shape, are_alike};
+
+/// Samples further apart than this belong to different bursts.
+const APART_NS: u64 = 50_000_000;
+/// A slower reading this long after a burst's last sample shows that the burst is over.
+const OVER_NS: u64 = 10_000_000_000;
+const FEWEST_SAMPLES: usize = 200;
+/// A longer burst is taken in parts, which bounds memory and time.
+const MOST_SAMPLES: usize = 50_000;
+/// Slower samples blur the layers together.
+const SLOWEST_INTERVAL_MS: f64 = 1.1;
+
+/// Picks one GPU's bursts out of its samples.
+#[derive(Default)]
+pub(crate) struct Gatherer {
+    samples: Vec<Sample>,
+}
+
+impl Gatherer {
+    /// Returns the burst before this sample, if that one is now complete.
+    #[inline]
+    pub(crate) fn push(&mut self, sample: &Sample) -> Option<Vec<Sample>> {
+        let is_fast = sample.get(Signal::HwSmActive).is_some();
+        let limit_ns = if is_fast { APART_NS } else { OVER_NS };
+        let is_over = self
+            .samples
+            .last()
+            .is_some_and(|last| last.time_ns.abs_diff(sample.time_ns) > limit_ns);
+        let burst = (is_over || self.samples.len() >= MOST_SAMPLES).then(|| self.flush()).flatten();
+        if is_fast {
+            self.samples.push(sample.clone());
+        }
+        burst
+    }
+
+    /// The burst that is held, in time order.
+    pub(crate) fn flush(&mut self) -> Option<Vec<Sample>> {
+        let mut samples = std::mem::take(&mut self.samples);
+        samples.sort_by_key(|sample| sample.time_ns);
+        (samples.len() >= FEWEST_SAMPLES).then_some(samples)
+    }
+}
+
+/// The median time between samples, if it is fine enough.
+fn interval_ms(samples: &[Sample]) -> Option<f64> {
+    let mut steps =
+        Vec::from_iter(samples.windows(2).map(|pair| pair[1].time_ns.abs_diff(pair[0].time_ns)));
+    steps.sort_unstable();
+    let median_ms = *steps.get(steps.len() / 2)? as f64 / 1e6;
+    (median_ms > 0.0 && median_ms <= SLOWEST_INTERVAL_MS).then_some(median_ms)
+}

@@ -1,0 +1,62 @@
+//! Adam's update: a run of kernels that stream weights through memory and take square roots, with
+//! no tensor work. Other optimisers do not show, so this only ever corroborates.
+
+use std::ops::{Range, RangeInclusive};
+
+use super::grid::{Channel, Grid};
+
+const CELL_BUSY_MS: f64 = 0.15;
+const FEWEST_CELLS: usize = 4;
+const FEWEST_LAUNCHES: f64 = 6.0;
+/// Levels over the busy time, as percentages of the peak.
+const MOST_TENSOR_PCT: f64 = 1.5;
+const LEAST_DRAM_PCT: f64 = 55.0;
+const LEAST_SPECIAL_PCT: f64 = 0.7;
+const READS_PER_WRITE: RangeInclusive<f64> = 1.2..=2.2;
+/// One kernel reads a weight, its gradient and two moments, and writes all but the gradient.
+const FUSED_READS_PER_WRITE: RangeInclusive<f64> = 1.25..=1.45;
+
+#[derive(Clone, Debug)]
+pub(super) struct Update {
+    pub(super) time_ms: Range<f64>,
+    /// If it is one fused kernel, what it wrote, in milliseconds at the memory's peak rate.
+    pub(super) fused_write_ms: Option<f64>,
+}
+
+/// In time order.
+pub(super) fn find(samples: &Grid) -> Vec<Update> {
+    let cells = (samples.whole()[Channel::Busy] / CELL_BUSY_MS) as usize;
+    if cells == 0 {
+        return Vec::new();
+    }
+    let grid = samples.along(cells, |totals| totals[Channel::Busy]);
+    let level = |channel, cells: &Range<usize>| {
+        grid.sum(channel, cells.clone()) / grid.sum(Channel::Busy, cells.clone())
+    };
+    let streams = |cell: usize| {
+        let cell = cell..cell + 1;
+        level(Channel::Tensor, &cell) < MOST_TENSOR_PCT
+            && level(Channel::Read, &cell) + level(Channel::Write, &cell) >= LEAST_DRAM_PCT
+    };
+    let update = |run: Range<usize>| {
+        let reads_per_write = level(Channel::Read, &run) / level(Channel::Write, &run);
+        let is_adam = run.len() >= FEWEST_CELLS
+            && grid.sum(Channel::Launches, run.clone()) >= FEWEST_LAUNCHES
+            && READS_PER_WRITE.contains(&reads_per_write)
+            && level(Channel::Special, &(run.start + run.len() / 2..run.end)) >= LEAST_SPECIAL_PCT;
+        let rooted: Vec<usize> = run
+            .clone()
+            .filter(|&cell| level(Channel::Special, &(cell..cell + 1)) > 10.0 * LEAST_SPECIAL_PCT)
+            .collect();
+        let is_fused =
+            10 * rooted.len() >= 8 * run.len() && FUSED_READS_PER_WRITE.contains(&reads_per_write);
+        let written = rooted.iter().map(|&cell| grid.sum(Channel::Write, cell..cell + 1) / 100.0);
+        is_adam.then(|| Update {
+            time_ms: grid.when(run),
+            fused_write_ms: is_fused.then(|| written.sum()),
+        })
+    };
+    let numbers: Vec<usize> = (0..cells).filter(|&cell| streams(cell)).collect();
+    let runs = numbers.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len());
+    runs.filter_map(update).collect()
+}

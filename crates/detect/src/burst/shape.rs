@@ -1,0 +1,223 @@
+//! Puts the matchers' results together, and says what they are a sign of.
+
+use std::ops::Range;
+
+use gpuwarden_trace::Sample;
+use serde::Serialize;
+
+use super::grid::{Channel, Grid};
+use super::mirror::{self, Mirror};
+use super::optimiser::{self, Update};
+use super::stack::{self, Stack};
+use super::{period, texture::Texture};
+
+/// A mirror that scores this much is a training step.
+const STEP_SCORE: f64 = 2.5;
+/// So is one that scores this much, if Adam's update follows it.
+const CORROBORATED_SCORE: f64 = 1.5;
+/// Two steps are enough if they score this much, since a burst holds few long ones.
+const PLAIN_SCORE: f64 = 4.0;
+/// Weaker mirrors than steps, which still favour training if they cover much of the work.
+const LEANING_SCORE: f64 = 1.6;
+const MUCH: f64 = 0.25;
+const RECURRING: usize = 3;
+/// A stack with this share of a step's launches leaves too few for another pass. A backward pass
+/// with checkpointing has three quarters.
+const ONLY_PASS: f64 = 0.82;
+const MAIN_STACK: f64 = 0.3;
+/// A step with fewer launches could hide a backward pass from the mirror.
+const LEGIBLE_LAUNCHES: f64 = 120.0;
+/// Less work than this shows nothing.
+const LEAST_BUSY_MS: f64 = 5.0;
+
+/// What a burst says of training.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Sign {
+    /// Training steps recur in it.
+    Training,
+    /// It holds one or two training steps, which only later bursts can confirm.
+    Glimpse,
+    /// It holds a faint mirror or an optimiser's update, and no clear step.
+    Leaning,
+    /// It is a loop with no room for a backward pass.
+    ForwardOnly,
+    /// It neither shows a backward pass nor rules one out.
+    Unclear,
+    /// Next to nothing ran.
+    Idle,
+}
+
+/// What was found in a burst. Times are in milliseconds from its start.
+pub(crate) struct Shape {
+    pub(crate) sign: Sign,
+    /// The training steps, which only `Training` and `Glimpse` have.
+    pub(super) steps: Vec<Mirror>,
+    pub(super) updates: Vec<Update>,
+    pub(crate) steps_per_second: Option<f64>,
+    pub(crate) layers: Option<usize>,
+    /// Where the work is a loop, its turns.
+    pub(super) turns: Vec<Range<f64>>,
+}
+
+impl Shape {
+    /// `None` if the samples lack a counter that shapes depend on.
+    pub(crate) fn of(samples: &[Sample]) -> Option<Self> {
+        let grid = Grid::new(samples, super::interval_ms(samples)?)?;
+        let mut shape = Self {
+            sign: Sign::Idle,
+            steps: Vec::new(),
+            updates: Vec::new(),
+            steps_per_second: None,
+            layers: None,
+            turns: Vec::new(),
+        };
+        if grid.whole()[Channel::Busy] < LEAST_BUSY_MS {
+            return Some(shape);
+        }
+        let (texture, mirrors) = (Texture::new(&grid), mirror::find(&grid));
+        shape.updates = optimiser::find(&grid);
+        shape.steps =
+            consistent(mirrors.iter().filter(|mirror| shape.is_step(mirror)).cloned().collect());
+        let halves = count_halves(&texture, &shape.steps);
+        if are_unlike(&halves) {
+            shape.steps.clear();
+        }
+        // Whatever repeats within a training step is a layer of it.
+        let cells_of =
+            |step: &Mirror| texture.during(&(step.forward.start..step.backward.end)).len() as f64;
+        let shortest = shape.steps.iter().map(cells_of).reduce(f64::min).unwrap_or(0.0);
+        let step = period::step_cells(&texture).filter(|&step| step >= 0.8 * shortest);
+        let turns = step.map(|step| texture.grid.cells() as f64 / step);
+        shape.steps_per_second = turns.map(|turns| 1e3 * turns / grid.whole()[Channel::Time]);
+        shape.turns = step.map(|step| cut(&texture, step)).unwrap_or_default();
+        let stacks = step.map(|step| stack::in_steps(&texture, step as usize)).unwrap_or_default();
+        let step_launches = turns.map_or(0.0, |turns| grid.whole()[Channel::Launches] / turns);
+        let launch_share = |stack: &Stack| {
+            texture.grid.sum(Channel::Launches, stack.cells.clone()) / step_launches
+        };
+        let main = stacks.iter().map(|stack| {
+            stack.as_ref().filter(|s| launch_share(s) >= MAIN_STACK).map(|s| s.layers)
+        });
+        let in_halves = majority(halves.as_flattened()).filter(|_| !shape.steps.is_empty());
+        shape.layers = in_halves.or_else(|| majority(&Vec::from_iter(main)));
+        let covers = |score: f64| {
+            let busy = |time: &Range<f64>| grid.sum(Channel::Busy, grid.during(time));
+            let matched = mirrors
+                .iter()
+                .filter(|m| m.score >= score)
+                .map(|m| busy(&m.forward) + busy(&m.backward));
+            matched.sum::<f64>() >= MUCH * grid.whole()[Channel::Busy]
+        };
+        let plain_steps = shape.steps.iter().filter(|step| step.score >= PLAIN_SCORE).count();
+        let is_one_pass = |stack: &&Stack| {
+            launch_share(stack) >= ONLY_PASS
+                && step_launches < LEGIBLE_LAUNCHES * stack.layers as f64
+        };
+        let has_no_room =
+            !covers(0.0) || 2 * stacks.iter().flatten().filter(is_one_pass).count() > stacks.len();
+        shape.sign = if shape.steps.len() >= RECURRING || plain_steps >= 2 {
+            Sign::Training
+        } else if plain_steps == 1 {
+            Sign::Glimpse
+        } else if shape.updates.len() >= 2 || covers(LEANING_SCORE) {
+            Sign::Leaning
+        } else if shape.steps.is_empty()
+            && shape.updates.is_empty()
+            && grid.uses_tensor_cores()
+            && step_launches >= LEGIBLE_LAUNCHES
+            && has_no_room
+        {
+            Sign::ForwardOnly
+        } else {
+            Sign::Unclear
+        };
+        if !matches!(shape.sign, Sign::Training | Sign::Glimpse) {
+            shape.steps.clear();
+        }
+        Some(shape)
+    }
+
+    pub(crate) fn step_count(&self) -> usize {
+        self.steps.len()
+    }
+
+    /// The size of a step, which is the same in every burst of one job.
+    pub(crate) fn step_launches(&self) -> Option<f64> {
+        self.steps.iter().map(|step| step.launches).reduce(f64::max)
+    }
+
+    /// The update that comes soon after a step's backward pass.
+    pub(super) fn update_after(&self, step: &Mirror) -> Option<&Update> {
+        let patience_ms = (step.backward.end - step.backward.start) / 2.0;
+        let first = self.updates.partition_point(|update| update.time_ms.end <= step.backward.end);
+        self.updates
+            .get(first)
+            .filter(|update| update.time_ms.start <= step.backward.end + patience_ms)
+    }
+
+    fn is_step(&self, mirror: &Mirror) -> bool {
+        mirror.score >= STEP_SCORE
+            || (mirror.score >= CORROBORATED_SCORE && self.update_after(mirror).is_some())
+    }
+}
+
+/// Whether two steps are near enough in size to be one job's.
+pub(crate) fn are_alike(launches: f64, others: f64) -> bool {
+    (launches / others).ln().abs() < 0.4
+}
+
+/// The largest group of steps that are alike.
+fn consistent(mut steps: Vec<Mirror>) -> Vec<Mirror> {
+    let peers = |step: &&Mirror| {
+        steps.iter().filter(|other| are_alike(step.launches, other.launches)).count()
+    };
+    let typical = steps.iter().max_by_key(peers).map(|step| step.launches);
+    steps.retain(|step| typical.is_some_and(|launches| are_alike(step.launches, launches)));
+    steps
+}
+
+/// The layers in the forward and backward halves of a few steps.
+fn count_halves(texture: &Texture, steps: &[Mirror]) -> Vec<[Option<usize>; 2]> {
+    let count =
+        |half: &Range<f64>| stack::around(texture, &texture.during(half)).map(|stack| stack.layers);
+    let spread = steps
+        .iter()
+        .skip(steps.len() / (2 * stack::LOOKS))
+        .step_by(steps.len().div_ceil(stack::LOOKS).max(1));
+    spread.map(|step| [count(&step.forward), count(&step.backward)]).collect()
+}
+
+/// Two chained models can mirror each other by chance, and then their depths give them away.
+fn are_unlike(halves: &[[Option<usize>; 2]]) -> bool {
+    let side = |side: usize| majority(&Vec::from_iter(halves.iter().map(|pair| pair[side])));
+    side(0).zip(side(1)).is_some_and(|(forward, backward)| {
+        let (few, many) = (forward.min(backward), forward.max(backward));
+        // A count can be of pairs of layers, and a step's first and last layers can differ.
+        halves.len() > 1
+            && ![few, 2 * few].iter().any(|&count| count.abs_diff(many) <= 2.max(many / 5))
+    })
+}
+
+/// The count that most looks agree on.
+fn majority(counts: &[Option<usize>]) -> Option<usize> {
+    let votes = |count: &usize| counts.iter().filter(|other| **other == Some(*count)).count();
+    counts.iter().flatten().copied().find(|count| 2 * votes(count) > counts.len())
+}
+
+/// Cuts a loop into turns. Each starts where the first one's longest wait is, or failing that, anywhere.
+fn cut(texture: &Texture, step: f64) -> Vec<Range<f64>> {
+    let grid = &texture.grid;
+    let wait = |cell: &usize| {
+        grid.sum(Channel::Time, *cell..cell + 1) - grid.sum(Channel::Busy, *cell..cell + 1)
+    };
+    let longest_wait = |cells: Range<usize>| cells.max_by(|a, b| wait(a).total_cmp(&wait(b)));
+    let slack = (step / 25.0) as usize;
+    let next = |&cell: &usize| {
+        let due = cell + step.round() as usize;
+        longest_wait(due - slack..(due + slack + 1).min(grid.cells()))
+    };
+    let edges = Vec::from_iter(std::iter::successors(longest_wait(0..step as usize), next));
+    edges.windows(2).map(|pair| grid.when(pair[0] + 1..pair[1])).collect()
+}

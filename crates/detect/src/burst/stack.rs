@@ -1,0 +1,125 @@
+//! Stacks of equal layers, which show as one motif repeated back to back.
+
+use std::ops::Range;
+
+use super::period;
+use super::texture::{CELLS_PER_SAMPLE, Point, Texture, distance};
+
+const SHORTEST_LAYER: usize = 5 * CELLS_PER_SAMPLE / 2;
+const FEWEST_LAYERS: usize = 3;
+/// Neighbouring layers differ by less than this share of the variation within one.
+const ALIKE: f32 = 0.9;
+/// Makes a featureless stretch, which matches itself at any lag, count against a stack.
+const TOLL: f32 = 0.1;
+/// Two layers repeat nearly as well as one, so a shorter motif wins with this share of the best
+/// correlation.
+const NEARLY: f32 = 0.7;
+const FAINTEST: f32 = 0.35;
+/// A longer stretch is thinned to about this many points, which bounds the search.
+const MOST_POINTS: usize = 3000;
+pub(super) const LOOKS: usize = 5;
+
+#[derive(Clone, Debug)]
+pub(super) struct Stack {
+    pub(super) cells: Range<usize>,
+    pub(super) layers: usize,
+}
+
+/// The stack that a part of a step lies in, which may reach well beyond that part.
+pub(super) fn around(texture: &Texture, core: &Range<usize>) -> Option<Stack> {
+    let reach = 2 * core.len();
+    find(
+        texture,
+        core.start.saturating_sub(reach)..texture.points.len().min(core.end + reach),
+        core,
+    )
+}
+
+/// The main stack of each of a few steps, spread over the burst.
+pub(super) fn in_steps(texture: &Texture, step: usize) -> Vec<Option<Stack>> {
+    let Some(room) = texture.points.len().checked_sub(2 * step) else { return Vec::new() };
+    let look = |number: usize| {
+        let start = number * room / (LOOKS - 1);
+        let stack =
+            find(texture, start..start + 2 * step, &(start + step / 2..start + 3 * step / 2))?;
+        // Where nothing comes between two steps, the stack runs on into the next.
+        let cells = stack.cells.start..stack.cells.end.min(stack.cells.start + step);
+        let layers =
+            ((stack.layers * cells.len()) as f64 / stack.cells.len() as f64).round() as usize;
+        Some(Stack { cells, layers }).filter(|_| layers >= FEWEST_LAYERS)
+    };
+    (0..LOOKS).map(look).collect()
+}
+
+/// The clearest stack that lies within `bounds` and is centred in `core`.
+fn find(texture: &Texture, bounds: Range<usize>, core: &Range<usize>) -> Option<Stack> {
+    let stride = bounds.len().div_ceil(MOST_POINTS).max(1);
+    let points: Vec<Point> =
+        texture.points.get(bounds.clone())?.chunks_exact(stride).map(mean).collect();
+    let sums = running_sums(&points);
+    let cell = |point: usize| bounds.start + point * stride;
+    let lags = SHORTEST_LAYER.div_ceil(stride).max(3)..=core.len() / stride / FEWEST_LAYERS;
+    let tried = lags.filter_map(|lag| {
+        let (gain, run) = best_run(&points, &sums, lag, |middle| core.contains(&cell(middle)))?;
+        (2 * run.len() >= (2 * FEWEST_LAYERS - 3) * lag)
+            .then(|| (gain, cell(run.start)..cell(run.end + lag)))
+    });
+    let (_, cells) = tried.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let layers =
+        (cells.len() as f64 / layer_cells(&texture.points[cells.clone()])?).round() as usize;
+    (layers >= FEWEST_LAYERS).then_some(Stack { cells, layers })
+}
+
+/// The lag that found a stack can span several layers, and is a whole number, which a layer is not.
+fn layer_cells(stack: &[Point]) -> Option<f64> {
+    let level = mean(stack);
+    let centre = |point: &Point| std::array::from_fn(|lane| point[lane] - level[lane]);
+    let peaks = period::peaks(&Vec::from_iter(stack.iter().map(centre)))?;
+    let best = peaks.iter().map(|peak| peak.1).reduce(f32::max).filter(|&best| best >= FAINTEST)?;
+    let mut lags = peaks.iter().filter(|peak| peak.1 >= NEARLY * best).map(|peak| peak.0);
+    let first = lags.next()?;
+    let refine = |layer: f64, lag: f64| {
+        let multiple = lag / layer;
+        if (multiple - multiple.round()).abs() < 0.15 { lag / multiple.round() } else { layer }
+    };
+    Some(lags.fold(first, refine))
+}
+
+fn mean(points: &[Point]) -> Point {
+    std::array::from_fn(|lane| {
+        points.iter().map(|point| point[lane]).sum::<f32>() / points.len() as f32
+    })
+}
+
+fn running_sums(points: &[Point]) -> Vec<Point> {
+    let mut sum = Point::default();
+    let add = |point: &Point| {
+        sum.iter_mut().zip(point).for_each(|(sum, value)| *sum += value);
+        sum
+    };
+    std::iter::once(Point::default()).chain(points.iter().map(add)).collect()
+}
+
+/// The run of points that best resemble those `lag` later, by Kadane's algorithm.
+fn best_run(
+    points: &[Point],
+    sums: &[Point],
+    lag: usize,
+    is_wanted: impl Fn(usize) -> bool,
+) -> Option<(f32, Range<usize>)> {
+    let (mut best, mut start, mut gain) = (None::<(f32, Range<usize>)>, 0, 0.0_f32);
+    for at in 0..points.len().checked_sub(lag)? {
+        let level =
+            std::array::from_fn(|lane| (sums[at + lag][lane] - sums[at][lane]) / lag as f32);
+        let variation = distance(&points[at], &level).min(distance(&points[at + lag], &level));
+        gain += ALIKE * variation - distance(&points[at], &points[at + lag]) - TOLL;
+        if gain <= 0.0 {
+            (start, gain) = (at + 1, 0.0);
+        } else if best.as_ref().is_none_or(|best| gain > best.0)
+            && is_wanted((start + at + lag) / 2)
+        {
+            best = Some((gain, start..at + 1));
+        }
+    }
+    best
+}

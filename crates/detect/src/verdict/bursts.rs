@@ -1,0 +1,166 @@
+//! Weighs what a GPU's bursts showed, and lets each speak for the work around it.
+
+use gpuwarden_trace::Sample;
+
+use super::timeline::Stretch;
+use crate::burst::{Shape, Sign, are_alike};
+use crate::class::{Class, LEARNED, Probabilities, Verdict};
+use crate::watch::{SECOND_NS, Span};
+
+/// A burst speaks for unbroken work up to this far from it, and no further than halfway to the next.
+const REACH_NS: i64 = 300 * SECOND_NS;
+/// An accusation must be borne out among this many bursts on either side, where there are any.
+const NEIGHBOURS: usize = 2;
+/// How likely recurring training steps are under each class, relative to training. These are set by
+/// judgement, and not fitted.
+const STEPS_GIVEN: [f64; LEARNED] = [1.0, 0.02, 0.02, 0.002, 0.005];
+
+/// What one burst showed. Analysing one takes a moment, so a view that judges often keeps these.
+#[derive(Clone, Copy, Debug)]
+pub struct Finding {
+    pub(super) time_ns: i64,
+    pub(super) sign: Sign,
+    pub(super) steps: usize,
+    pub(super) steps_per_second: Option<f64>,
+    pub(super) layers: Option<usize>,
+    step_launches: Option<f64>,
+}
+
+impl Finding {
+    /// Analyses a burst's samples, unless they lack a counter or are too slow.
+    pub fn of(burst: &[Sample]) -> Option<Self> {
+        let (shape, time_ns) = (Shape::of(burst)?, burst.get(burst.len() / 2)?.time_ns);
+        let Shape { sign, steps_per_second, layers, .. } = shape;
+        let (steps, step_launches) = (shape.step_count(), shape.step_launches());
+        Some(Self { time_ns, sign, steps, steps_per_second, layers, step_launches })
+    }
+}
+
+/// Puts findings in order, and settles each by its neighbours. Errors repeat within a workload but
+/// flukes do not, so training must recur with steps of one size.
+pub(super) fn corroborate(findings: &mut Vec<Finding>) {
+    findings.retain(|finding| finding.sign != Sign::Idle);
+    findings.sort_by_key(|finding| finding.time_ns);
+    let settle = |(at, own): (usize, &Finding)| {
+        let Some(launches) = own.step_launches else { return own.sign };
+        let near =
+            &findings[at.saturating_sub(NEIGHBOURS)..findings.len().min(at + NEIGHBOURS + 1)];
+        let alike =
+            near.iter().filter(|other| other.step_launches.is_some_and(|l| are_alike(launches, l)));
+        match (own.sign, alike.count()) {
+            (Sign::Training, 2..) | (_, 3..) => Sign::Training,
+            (Sign::Training, _) if near.len() <= NEIGHBOURS => Sign::Training,
+            _ => Sign::Leaning,
+        }
+    };
+    let signs = Vec::from_iter(findings.iter().enumerate().map(settle));
+    findings.iter_mut().zip(signs).for_each(|(finding, sign)| finding.sign = sign);
+}
+
+/// Cuts each stretch of work where the nearest burst changes, and updates its probabilities.
+pub(super) fn apply(findings: &[Finding], stretches: Vec<Stretch>) -> Vec<Stretch> {
+    let mut all = Vec::new();
+    for stretch in stretches {
+        let Span { start_ns, end_ns } = stretch.span;
+        let first = findings
+            .partition_point(|finding| finding.time_ns < start_ns.saturating_sub(SECOND_NS));
+        let last =
+            findings.partition_point(|finding| finding.time_ns <= end_ns.saturating_add(SECOND_NS));
+        let own = &findings[first..last];
+        if own.is_empty() || !stretch.is_work() || stretch.verdict() == Verdict::Is(Class::Video) {
+            all.push(stretch);
+            continue;
+        }
+        let mut from_ns = start_ns;
+        let mut part = |to_ns: i64, sign: Option<Sign>| {
+            let span = Span { start_ns: from_ns, end_ns: to_ns.clamp(from_ns, end_ns) };
+            let share = if stretch.span.ns() > 0 {
+                span.seconds() / stretch.span.seconds()
+            } else {
+                f64::from(sign.is_some())
+            };
+            from_ns = span.end_ns;
+            if share > 0.0 {
+                let probabilities = stretch
+                    .probabilities
+                    .map(|before| sign.map_or(before, |sign| updated(before, sign)));
+                let is_seen_to_train = sign == Some(Sign::Training);
+                all.push(Stretch {
+                    span,
+                    seconds: stretch.seconds * share,
+                    probabilities,
+                    is_seen_to_train,
+                    ..stretch
+                });
+            }
+        };
+        for (at, finding) in own.iter().enumerate() {
+            let halfway_ns =
+                own.get(at + 1).map_or(end_ns, |next| finding.time_ns.midpoint(next.time_ns));
+            part(finding.time_ns.saturating_sub(REACH_NS), None);
+            part(halfway_ns.min(finding.time_ns.saturating_add(REACH_NS)), Some(finding.sign));
+        }
+        part(end_ns, None);
+    }
+    all
+}
+
+fn updated(mut probabilities: Probabilities, sign: Sign) -> Probabilities {
+    let all = &mut probabilities.0;
+    // Anything short of training steps says which kind of ML it would be, and not whether it is ML.
+    let training_odds = match sign {
+        Sign::Training => {
+            all.iter_mut().zip(STEPS_GIVEN).for_each(|(class, likelihood)| *class *= likelihood);
+            let total: f64 = all.iter().sum();
+            all.iter_mut().for_each(|class| *class /= total);
+            return probabilities;
+        }
+        Sign::Leaning | Sign::Glimpse => 2.5,
+        Sign::ForwardOnly => 0.06,
+        Sign::Unclear | Sign::Idle => 0.5,
+    };
+    let [training, inference, ..] = all;
+    let ml = *training + *inference;
+    if ml > 0.0 {
+        *training *= ml * training_odds / (*training * training_odds + *inference);
+        *inference = ml - *training;
+    }
+    probabilities
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settled(signs: &[(Sign, f64)]) -> Vec<Sign> {
+        let finding = |(at, &(sign, launches)): (usize, &(Sign, f64))| Finding {
+            time_ns: at as i64 * 100 * SECOND_NS,
+            sign,
+            steps: 0,
+            steps_per_second: None,
+            layers: None,
+            step_launches: (launches > 0.0).then_some(launches),
+        };
+        let mut findings = Vec::from_iter(signs.iter().enumerate().map(finding));
+        corroborate(&mut findings);
+        findings.into_iter().map(|finding| finding.sign).collect()
+    }
+
+    const NOTHING: (Sign, f64) = (Sign::Unclear, 0.0);
+
+    #[test]
+    fn one_burst_among_hundreds_accuses_nobody() {
+        let mut signs = vec![NOTHING; 300];
+        signs[150] = (Sign::Training, 900.0);
+        assert!(!settled(&signs).contains(&Sign::Training));
+        signs[152] = (Sign::Training, 950.0);
+        assert_eq!(settled(&signs)[150], Sign::Training);
+    }
+
+    #[test]
+    fn single_steps_add_up_only_if_they_are_of_one_size() {
+        let glimpses = |sizes: [f64; 3]| settled(&sizes.map(|size| (Sign::Glimpse, size)));
+        assert_eq!(glimpses([900.0, 880.0, 930.0]), [Sign::Training; 3]);
+        assert_eq!(glimpses([900.0, 200.0, 3000.0]), [Sign::Leaning; 3]);
+    }
+}
