@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{classify, convert, doctor, lab, manual, record, top};
+use crate::commands::{classify, convert, demo, doctor, inspect, lab, manual, record, top};
 
 /// Says what a GPU is really doing, from its counters alone
 #[derive(Parser)]
@@ -25,12 +25,16 @@ enum Command {
     Classify(classify::Args),
     /// Show a live verdict for each GPU
     Top(top::Args),
+    /// Take a counter burst apart: its passes, step rate, layers and FLOPs
+    Inspect(inspect::Args),
     /// Record telemetry, for a time or around a command
     Record(record::Args),
     /// Turn any readable log into our CSV or Parquet
     Convert(convert::Args),
     /// Show what this machine can measure, and why not
     Doctor(doctor::Args),
+    /// Take a tour of built-in recordings, which needs no GPU
+    Demo(demo::Args),
     /// Build a corpus, and fit and judge models
     #[command(subcommand)]
     Lab(lab::Command),
@@ -45,6 +49,8 @@ impl Cli {
         match self.command {
             Command::Classify(args) => classify::run(&args),
             Command::Top(args) => top::run(&args),
+            Command::Inspect(args) => inspect::run(&args),
+            Command::Demo(args) => demo::run(&args),
             Command::Record(args) => record::run(&args),
             Command::Convert(args) => convert::run(&args),
             Command::Doctor(args) => doctor::run(&args),

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use gpuwarden_detect::Model;
 use gpuwarden_probe::{self as probe, Feed};
+use gpuwarden_trace::Gpu;
 use gpuwarden_trace::read::{self, DateOrder, Source};
 
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 86_400);
@@ -22,6 +23,11 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     parsed
         .filter(|time| !time.is_zero() && *time <= LONGEST)
         .ok_or_else(|| "give a time above zero, such as 30, 500ms, 5m or 2h".to_owned())
+}
+
+pub(crate) fn burst_length(text: &str) -> Result<Duration, String> {
+    let length = duration(text)?;
+    if length > Duration::from_secs(30) { Err("the limit is 30s".to_owned()) } else { Ok(length) }
 }
 
 fn speed(text: &str) -> Result<f64, String> {
@@ -107,6 +113,12 @@ pub(crate) struct GpuFlags {
 }
 
 impl GpuFlags {
+    /// Whether `--gpu` lets in this GPU of a log.
+    pub(crate) fn selects(&self, gpu: &Gpu) -> bool {
+        let names = [gpu.index.map(|index| index.to_string()), gpu.uuid.clone()];
+        self.gpus.is_empty() || names.iter().flatten().any(|name| self.gpus.contains(name))
+    }
+
     pub(crate) fn options(&self) -> probe::Options {
         let mut options = probe::Options::default();
         options.gpus.clone_from(&self.gpus);

@@ -6,6 +6,7 @@ mod cli;
 mod commands;
 mod flags;
 mod interrupt;
+mod live;
 mod output;
 mod show;
 

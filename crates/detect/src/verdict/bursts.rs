@@ -18,7 +18,8 @@ const STEPS_GIVEN: [f64; LEARNED] = [1.0, 0.02, 0.02, 0.002, 0.005];
 /// What one burst showed. Analysing one takes a moment, so a view that judges often keeps these.
 #[derive(Clone, Copy, Debug)]
 pub struct Finding {
-    pub(super) time_ns: i64,
+    /// The moment whose work it speaks for, which starts as the middle of the burst.
+    pub time_ns: i64,
     pub(super) sign: Sign,
     pub(super) steps: usize,
     pub(super) steps_per_second: Option<f64>,

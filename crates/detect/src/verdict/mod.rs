@@ -58,10 +58,10 @@ impl<'m> Classifier<'m> {
     }
 
     /// Takes in a burst that has been analysed already, in place of its samples.
-    pub fn push_finding(&mut self, track: &Track, finding: &Finding) {
+    pub fn push_finding(&mut self, track: &Track, finding: Finding) {
         let gpu = self.watch(track, finding.time_ns);
         gpu.signals |= 1 << Signal::HwSmActive as usize;
-        gpu.findings.push(*finding);
+        gpu.findings.push(finding);
     }
 
     fn watch(&mut self, track: &Track, time_ns: i64) -> &mut Watched<'m> {

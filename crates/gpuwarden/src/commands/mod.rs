@@ -2,7 +2,9 @@
 
 pub(crate) mod classify;
 pub(crate) mod convert;
+pub(crate) mod demo;
 pub(crate) mod doctor;
+pub(crate) mod inspect;
 pub(crate) mod lab;
 pub(crate) mod manual;
 pub(crate) mod record;

@@ -23,6 +23,9 @@ pub(super) struct Label {
     pub(super) family: Option<String>,
     #[serde(alias = "license")]
     licence: Option<String>,
+    pub(super) steps_per_second: Option<f64>,
+    pub(super) layers: Option<f64>,
+    pub(super) tensor_tflops: Option<f64>,
 }
 
 impl Label {

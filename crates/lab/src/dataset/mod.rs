@@ -32,9 +32,18 @@ pub(crate) struct Labelled {
     pub(crate) is_sealed: bool,
     /// Whether its licence lets a model learn from it.
     pub(crate) is_free: bool,
+    pub(crate) known: Known,
     pub(crate) source: Source,
     pub(crate) track: Track,
     observations: Vec<Observation>,
+}
+
+/// What a workload knew of itself.
+#[derive(Clone, Copy)]
+pub(crate) struct Known {
+    pub(crate) steps_per_second: Option<f64>,
+    pub(crate) layers: Option<f64>,
+    pub(crate) tensor_tflops: Option<f64>,
 }
 
 /// A path that the user gave, and what lies beside its logs.
@@ -150,12 +159,20 @@ impl Folder {
             }
         };
         let family = label.family.clone().or(metadata.family).unwrap_or(source.name().to_owned());
+        let truth = metadata.truth.unwrap_or_default();
+        let flops = truth.tensor_flops_per_step.zip(truth.steps_per_second);
+        let known = Known {
+            steps_per_second: label.steps_per_second.or(truth.steps_per_second),
+            layers: label.layers.or(truth.layers.map(f64::from)),
+            tensor_tflops: label.tensor_tflops.or(flops.map(|(work, rate)| work * rate / 1e12)),
+        };
         let run = |(track, samples): (Track, Vec<Sample>)| Labelled {
             set: ending.map_or(self.name.clone(), |ending| format!("{}/*.{ending}", self.name)),
             class,
             is_sealed: self.sealed.contains(&family),
             is_free: label.allows_fitting(),
             family: family.clone(),
+            known,
             source: source.clone(),
             observations: augment::observations(&track, &samples),
             track,

@@ -1,5 +1,6 @@
 //! Judges runs with models that never saw them.
 
+mod anatomy;
 mod score;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,6 +10,7 @@ use gpuwarden_trace::Tier;
 use rayon::prelude::*;
 use serde::Serialize;
 
+pub use self::anatomy::AnatomyScore;
 pub use self::score::Score;
 use crate::dataset::{Dataset, Labelled};
 use crate::error::Error;
@@ -40,6 +42,8 @@ pub struct Evaluation {
     pub model: String,
     /// One for each folder, split and view.
     pub scores: Vec<Score>,
+    /// One for each folder that has bursts.
+    pub anatomy: Vec<AnatomyScore>,
     /// One for each run, split and view.
     pub verdicts: Vec<Judged>,
 }
@@ -99,7 +103,15 @@ pub fn evaluate(
     });
     let groups = verdicts.chunk_by(|a, b| (&a.set, a.split, a.view) == (&b.set, b.split, b.view));
     let scores = groups.filter_map(Score::of).collect();
-    Ok(Evaluation { model: model.id().to_owned(), scores, verdicts })
+    let mut open = Vec::from_iter(
+        dataset.runs.iter().filter(|run| unseal || !run.is_sealed).chain(&tests.runs),
+    );
+    open.sort_by_key(|run| &run.set);
+    let anatomy = open
+        .par_chunk_by(|a, b| a.set == b.set)
+        .filter_map(|runs| anatomy::score(runs).transpose());
+    let anatomy = anatomy.collect::<Result<_, _>>()?;
+    Ok(Evaluation { model: model.id().to_owned(), scores, anatomy, verdicts })
 }
 
 fn cross_validate(dataset: &Dataset, split: Split, seed: u64) -> Result<Vec<Judged>, Error> {

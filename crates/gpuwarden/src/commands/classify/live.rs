@@ -4,21 +4,30 @@ use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 use gpuwarden_detect::{Classifier, Model};
-use gpuwarden_probe::{Event, Next};
-use gpuwarden_trace::{Sample, Track};
+use gpuwarden_probe::{Event, Feed, Next};
+use gpuwarden_trace::Sample;
 
 use super::Verdicts;
 use super::logs::Account;
 use crate::flags::FeedFlags;
 use crate::interrupt::Interrupt;
+use crate::live::Board;
 use crate::output::{self, span};
 use crate::show::{self, reports::Row};
 
 const POLL: Duration = Duration::from_millis(100);
 /// One whole window.
-const DEFAULT_WATCH: Duration = Duration::from_secs(30);
+const LONGEST_WATCH: Duration = Duration::from_secs(30);
+
+struct Watch<'m> {
+    feed: Feed,
+    classifier: Classifier<'m>,
+    account: Account,
+    /// By GPU number, the first thing that went wrong.
+    faults: BTreeMap<String, String>,
+}
 
 pub(super) fn classify<'m>(
     model: &'m Model,
@@ -26,61 +35,120 @@ pub(super) fn classify<'m>(
     duration: Option<Duration>,
 ) -> anyhow::Result<Verdicts<'m>> {
     let interrupt = Interrupt::watch()?;
-    let mut feed = flags.open(None).map_err(|error| match flags.replay {
-        None if std::io::stdin().is_terminal() => {
-            anyhow::anyhow!("{error} To judge a log, name it.")
-        }
-        None => anyhow::anyhow!("{error} To judge a log, name it, or give - for stdin."),
+    let feed = flags.open(None).map_err(|error| match flags.replay {
+        None if std::io::stdin().is_terminal() => anyhow!("{error} To judge a log, name it."),
+        None => anyhow!("{error} To judge a log, name it, or give - for stdin."),
         Some(_) => error,
     })?;
-    let source = flags.replay.as_ref().map_or("live".to_owned(), |path| path.display().to_string());
-    // A replay's time is its log's, however fast it plays.
-    let (wall, logged) = match flags.replay {
-        None => (Some(duration.unwrap_or(DEFAULT_WATCH)), None),
-        Some(_) => (None, duration),
+    let board = Board::new(model, &feed, !flags.gpu.no_burst);
+    let mut watch = Watch {
+        feed,
+        classifier: Classifier::new(model),
+        account: Account::default(),
+        faults: BTreeMap::new(),
     };
     let length =
-        wall.or(logged).map_or(String::new(), |time| format!(" for {}", span(time.as_secs_f64())));
-    let _progress = output::spinner(format!("Watching{length}. Ctrl-C gives the verdict so far."));
-    let (started, mut first_ns) = (Instant::now(), None);
-    let mut classifier = Classifier::new(model);
-    let (mut account, mut gaps) = (Account::default(), BTreeMap::new());
-    loop {
-        if interrupt.take().is_some() || wall.is_some_and(|time| started.elapsed() >= time) {
-            feed.stop();
-        }
-        match feed.next(POLL) {
-            Next::End => break,
-            Next::Quiet => {}
-            Next::Event(Event::Failed(problem)) => return Err(problem.into()),
-            Next::Event(Event::Warning(warning)) => account.warnings.push(warning),
-            Next::Event(Event::Gap { track, gap }) => {
-                mark_gap(&mut classifier, &track, gap.end_ns);
-                gaps.entry(show::number(&track.gpu)).or_insert(gap.cause);
+        duration.map_or(String::new(), |time| format!(" for {}", span(time.as_secs_f64())));
+    let progress = output::spinner(format!("Watching{length}. Ctrl-C gives the verdict so far."));
+    match flags.replay {
+        Some(_) => watch.replay(&interrupt, duration)?,
+        None => watch.cards(board, &interrupt, duration)?,
+    }
+    drop(progress);
+    let Watch { classifier, mut account, faults, .. } = watch;
+    account.source =
+        flags.replay.as_ref().map_or("live".to_owned(), |path| path.display().to_string());
+    let gpus = Row::all(&account.source, classifier);
+    if gpus.is_empty() {
+        bail!("no sample came in that time. Give a longer --duration.");
+    }
+    account.warnings.extend(faults.iter().map(|(gpu, fault)| format!("GPU {gpu}: {fault}")));
+    Ok(Verdicts { model: model.id(), gpus, sources: vec![account] })
+}
+
+impl Watch<'_> {
+    /// Without a duration, it stops as soon as the board has no more to learn.
+    fn cards(
+        &mut self,
+        mut board: Board,
+        interrupt: &Interrupt,
+        duration: Option<Duration>,
+    ) -> anyhow::Result<()> {
+        let end = Instant::now() + duration.unwrap_or(LONGEST_WATCH);
+        loop {
+            match interrupt.take().is_some()
+                || Instant::now() >= end
+                || (duration.is_none() && board.is_settled())
+            {
+                true => self.feed.stop(),
+                false => board.request_burst(&self.feed),
             }
-            Next::Event(event) => {
-                let Some((track, samples)) = event.samples() else { continue };
-                for sample in samples {
-                    let since_ns = sample.time_ns.abs_diff(*first_ns.get_or_insert(sample.time_ns));
-                    match logged.is_some_and(|time| Duration::from_nanos(since_ns) > time) {
-                        true => feed.stop(),
-                        false => classifier.push(track, sample),
-                    }
+            let event = match self.next()? {
+                Next::Event(event) => event,
+                Next::Quiet => continue,
+                Next::End => return Ok(()),
+            };
+            if let Event::Samples { track, samples } = &event {
+                samples.iter().for_each(|sample| self.classifier.push(track, sample));
+            }
+            let burst = match &event {
+                Event::Burst { track, samples } => Some((
+                    track.clone(),
+                    samples.iter().flatten().next().map(|first| first.time_ns),
+                )),
+                _ => None,
+            };
+            if let Some((card, (track, start_ns))) = board.note(event).zip(burst) {
+                let new = card
+                    .findings
+                    .back()
+                    .filter(|finding| start_ns.is_some_and(|start| finding.time_ns >= start));
+                new.into_iter().for_each(|finding| self.classifier.push_finding(&track, *finding));
+                self.faults.extend(
+                    card.burst_failure.clone().map(|fault| (show::number(&track.gpu), fault)),
+                );
+            }
+        }
+    }
+
+    /// A replay's time is its log's, however fast it plays.
+    fn replay(&mut self, interrupt: &Interrupt, duration: Option<Duration>) -> anyhow::Result<()> {
+        let mut first_ns = None;
+        loop {
+            if interrupt.take().is_some() {
+                self.feed.stop();
+            }
+            let event = match self.next()? {
+                Next::Event(event) => event,
+                Next::Quiet => continue,
+                Next::End => return Ok(()),
+            };
+            let Some((track, samples)) = event.samples() else { continue };
+            for sample in samples {
+                let since_ns = sample.time_ns.abs_diff(*first_ns.get_or_insert(sample.time_ns));
+                match duration.is_some_and(|time| Duration::from_nanos(since_ns) > time) {
+                    true => self.feed.stop(),
+                    false => self.classifier.push(track, sample),
                 }
             }
         }
     }
-    let gpus = Row::all(&source, classifier);
-    if gpus.is_empty() {
-        bail!("no sample came in that time. Give a longer --duration.");
-    }
-    let lost = gaps.iter().map(|(gpu, cause)| format!("GPU {gpu} could not be read: {cause}"));
-    account.warnings.extend(lost);
-    account.source = source;
-    Ok(Verdicts { model: model.id(), gpus, sources: vec![account] })
-}
 
-/// A card that never answers must still be listed, as `unknown`.
-fn mark_gap(classifier: &mut Classifier, track: &Track, time_ns: i64) {
-    classifier.push(track, &Sample::new(time_ns));
+    /// The next event, with its faults noted.
+    fn next(&mut self) -> anyhow::Result<Next> {
+        let next = self.feed.next(POLL);
+        match &next {
+            Next::Event(Event::Failed(problem)) => bail!("{problem}"),
+            Next::Event(Event::Warning(warning)) => self.account.warnings.push(warning.clone()),
+            Next::Event(Event::Gap { track, gap }) => {
+                // A card that never answers must still be listed, as `unknown`.
+                self.classifier.push(track, &Sample::new(gap.end_ns));
+                self.faults
+                    .entry(show::number(&track.gpu))
+                    .or_insert(format!("it could not be read: {}", gap.cause));
+            }
+            _ => {}
+        }
+        Ok(next)
+    }
 }

@@ -23,7 +23,7 @@ pub(crate) struct Args {
     /// Logs, folders of logs, or - for stdin [default: this machine's GPUs]
     #[arg(value_name = "FILE", conflicts_with_all = ["replay", "duration", "gpus"])]
     files: Vec<PathBuf>,
-    /// How long to watch [default: 30s, or all of a replay]
+    /// How long to watch [default: until the verdicts settle, at most 30s; or all of a replay]
     #[arg(long, short, value_name = "TIME", value_parser = duration)]
     duration: Option<Duration>,
     /// Give the reasons for every GPU, however many there are

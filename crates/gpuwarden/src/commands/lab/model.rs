@@ -106,6 +106,12 @@ pub(super) fn evaluate(args: &EvaluateArgs) -> anyhow::Result<ExitCode> {
     for scores in evaluation.scores.chunk_by(|a, b| (&a.set, a.split) == (&b.set, b.split)) {
         table(&mut text, scores)?;
     }
+    for score in &evaluation.anatomy {
+        writeln!(text, "{BOLD}{}: bursts{BOLD:#}", plain(&score.set))?;
+        writeln!(text, "  Step rate within 3%    {}", with_interval(score.steps_per_second))?;
+        writeln!(text, "  Layers exact           {}", with_interval(score.layers))?;
+        writeln!(text, "  Tensor rate within 5%  {}\n", with_interval(score.tensor_tflops))?;
+    }
     writeln!(
         text,
         "{DIM}Brackets hold Wilson's 95% interval. --json has every interval and verdict.{DIM:#}"

@@ -18,7 +18,7 @@ use serde::Serialize;
 
 use self::bursts::BurstSchedule;
 use self::job::Job;
-use crate::flags::{FeedFlags, duration};
+use crate::flags::{FeedFlags, burst_length, duration};
 use crate::interrupt::Interrupt;
 use crate::output::{self, count};
 
@@ -63,11 +63,6 @@ pub(crate) struct Args {
 fn period(text: &str) -> Result<Duration, String> {
     let hz = text.parse().ok().filter(|hz: &f64| (1.0..=100.0).contains(hz));
     hz.map(|hz| Duration::from_secs_f64(1.0 / hz)).ok_or_else(|| "give 1 to 100".to_owned())
-}
-
-fn burst_length(text: &str) -> Result<Duration, String> {
-    let length = duration(text)?;
-    if length > Duration::from_secs(30) { Err("the limit is 30s".to_owned()) } else { Ok(length) }
 }
 
 #[derive(Default, Serialize)]

@@ -1,6 +1,5 @@
 //! `top`: a live verdict for each GPU.
 
-mod board;
 mod screen;
 
 use std::io::{self, IsTerminal, Write};
@@ -10,10 +9,10 @@ use std::time::{Duration, Instant};
 use gpuwarden_probe::{Event, Feed, Next};
 use ratatui::crossterm::event::{self, KeyCode, KeyModifiers};
 
-use self::board::Board;
 use self::screen::Screen;
 use crate::flags::{FeedFlags, ModelFlags, duration};
 use crate::interrupt::Interrupt;
+use crate::live::Board;
 use crate::output;
 
 const FRAME: Duration = Duration::from_millis(100);
@@ -51,7 +50,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (interrupt, feed) = (Interrupt::watch()?, args.feed.open(None)?);
     let mut screen = Screen::new(args.feed.replay.as_deref(), is_interactive);
     let mut watch = Watch {
-        board: Board::new(&model, feed.cards()),
+        board: Board::new(&model, &feed, !args.feed.gpu.no_burst),
         feed,
         interrupt,
         deadline: args.duration.or(default).map(|time| Instant::now() + time),
@@ -94,14 +93,15 @@ fn interact(watch: &mut Watch, screen: &mut Screen) -> anyhow::Result<()> {
 impl Watch<'_> {
     /// Takes in one frame's worth of events. Returns `false` when it is time to quit.
     fn follow(&mut self) -> anyhow::Result<bool> {
+        self.board.request_burst(&self.feed);
         let frame_end = Instant::now() + FRAME;
         while let Some(left) = frame_end.checked_duration_since(Instant::now()) {
             match self.feed.next(left) {
                 Next::Event(Event::Failed(problem)) => return Err(problem.into()),
-                Next::Event(event) => self.board.note(event),
+                Next::Event(event) => _ = self.board.note(event),
                 Next::Quiet => {}
                 Next::End => {
-                    self.board.has_ended = true;
+                    self.board.end();
                     std::thread::sleep(left);
                 }
             }

@@ -14,7 +14,7 @@ use ratatui::widgets::{
 };
 use unicode_width::UnicodeWidthStr;
 
-use super::board::{Board, Card};
+use crate::live::{Board, Card};
 use crate::output::{count, plain};
 use crate::show::{self, fit, strip};
 

@@ -1,0 +1,146 @@
+//! `demo`: a tour of real recordings that are built in.
+
+use std::fmt::Write;
+use std::io::Write as _;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anstyle::Style;
+use anyhow::Context;
+use gpuwarden_detect::{Classifier, Inspector, Model};
+use gpuwarden_lab::View;
+use gpuwarden_trace::read::{Options, Source};
+use gpuwarden_trace::{Sample, Track};
+use rayon::prelude::*;
+
+use super::classify::Verdicts;
+use super::inspect;
+use crate::output::{self, BOLD, plain};
+use crate::show::reports::{self, Row, paragraph};
+
+macro_rules! recordings {
+    ($($name:literal),*) => {
+        &[$((concat!($name, ".parquet"), include_bytes!(concat!("../../../../corpus/", $name, ".parquet")))),*]
+    };
+}
+
+/// The first is the one that is taken apart.
+const RECORDINGS: &[(&str, &[u8])] = recordings!(
+    "vit_large_train",
+    "whisper_transcribe",
+    "t5_base_forward",
+    "nbody_fp64",
+    "sha256d",
+    "gemm_burn_bf16",
+    "idle_empty"
+);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Also write the recordings into this folder, to try other commands on
+    #[arg(long, short, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Report the verdicts as JSON, as `classify` does
+    #[arg(long)]
+    json: bool,
+}
+
+struct Recording {
+    name: &'static str,
+    track: Track,
+    samples: Vec<Sample>,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    args.out.iter().try_for_each(|folder| write_out(folder))?;
+    let progress = output::spinner("Reading the recordings");
+    let model = Model::shipped()?;
+    let recordings = RECORDINGS.par_iter().map(read).collect::<anyhow::Result<Vec<_>>>()?;
+    let gpus = judge(&model, &recordings, View::Recorded);
+    if args.json {
+        drop(progress);
+        output::json(&Verdicts { model: model.id(), gpus, sources: Vec::new() })?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut text = String::new();
+    heading(
+        &mut text,
+        "1. What is each GPU doing?",
+        "These are real recordings of an H200. Each name says what ran, but the verdicts come from counters alone. The built-in model was fitted on these runs among others, so this shows how it works and not how often it is right. sha256d is a stand-in for a miner.",
+    )?;
+    reports::table(&mut text, &gpus)?;
+    reports::reasons(&mut text, &gpus[..2])?;
+    heading(
+        &mut text,
+        "\n2. The backward pass itself",
+        "A few seconds of hardware counters show each layer of a step. `gpuwarden inspect` marks the passes.",
+    )?;
+    let mut inspector = Inspector::new(None);
+    recordings[0].samples.iter().for_each(|sample| inspector.push(&recordings[0].track, sample));
+    for inspection in inspector.finish() {
+        if let Some(anatomy) = &inspection.anatomy {
+            text += &inspect::draw(recordings[0].name, &inspection.samples, anatomy)?;
+        }
+    }
+    heading(
+        &mut text,
+        "\n3. The same runs, as nvidia-smi would log them",
+        "With fewer signals the verdicts get coarser, where another tool would guess: `ml` is training or inference, `other` is not ML, and `busy` is all that can be said.",
+    )?;
+    reports::table(&mut text, &judge(&model, &recordings, View::Smi))?;
+    let folder =
+        args.out.as_ref().map_or("tour".to_owned(), |folder| plain(&folder.to_string_lossy()));
+    writeln!(text, "\n{BOLD}Next{BOLD:#}")?;
+    if args.out.is_none() {
+        writeln!(text, "  gpuwarden demo --out {folder}")?;
+    }
+    writeln!(text, "  gpuwarden top --replay {folder}/{}", recordings[0].name)?;
+    writeln!(text, "  gpuwarden classify YOUR_LOG.csv\n  gpuwarden doctor")?;
+    drop(progress);
+    output::print(&text)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn heading(text: &mut String, title: &str, words: &str) -> std::fmt::Result {
+    writeln!(text, "{BOLD}{title}{BOLD:#}")?;
+    paragraph(text, words, Style::new())?;
+    writeln!(text)
+}
+
+fn read(&(name, bytes): &(&'static str, &'static [u8])) -> anyhow::Result<Recording> {
+    let mut recording = Recording { name, track: Track::default(), samples: Vec::new() };
+    Source::from_bytes(name, bytes).read(&Options::default(), &mut |track, sample| {
+        if recording.samples.is_empty() {
+            recording.track = track.clone();
+        }
+        recording.samples.push(sample.clone());
+        ControlFlow::Continue(())
+    })?;
+    Ok(recording)
+}
+
+fn judge(model: &Model, recordings: &[Recording], view: View) -> Vec<Row> {
+    let rows = |recording: &Recording| {
+        let mut classifier = Classifier::new(model);
+        view.of(&recording.samples)
+            .iter()
+            .for_each(|sample| classifier.push(&recording.track, sample));
+        Row::all(recording.name, classifier)
+    };
+    recordings.par_iter().flat_map_iter(rows).collect()
+}
+
+/// A file of the same name is never replaced, unless by itself.
+fn write_out(folder: &Path) -> anyhow::Result<()> {
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    for (name, bytes) in RECORDINGS {
+        let path = folder.join(name);
+        if std::fs::read(&path).ok().as_deref() != Some(bytes) {
+            let written =
+                std::fs::File::create_new(&path).and_then(|mut file| file.write_all(bytes));
+            written.with_context(|| format!("cannot write {}", path.display()))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! Gets bursts out of a recording, or takes them now.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::bail;
+use gpuwarden_detect::{Inspection, Inspector};
+use gpuwarden_probe::{Event, Next};
+
+use crate::flags::{self, FeedFlags};
+use crate::{output, show};
+
+const DEFAULT_LENGTH: Duration = Duration::from_secs(3);
+/// How much longer than its own length a burst may take, with set-up and decoding.
+const GRACE: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(100);
+
+/// Returns the source's name too.
+pub(super) fn from_log(
+    path: &Path,
+    flags: &FeedFlags,
+    burst: Option<usize>,
+) -> anyhow::Result<(String, Vec<Inspection>)> {
+    let source = flags::one_source(path)?;
+    let (progress, bytes) = output::reading(source.size_bytes());
+    let (mut options, mut inspector) = (flags.log.options(), Inspector::new(burst));
+    options.progress = Some(bytes);
+    let summary = source.read(&options, &mut |track, sample| {
+        if flags.gpu.selects(&track.gpu) {
+            inspector.push(track, sample);
+        }
+        ControlFlow::Continue(())
+    })?;
+    let inspections = inspector.finish();
+    drop(progress);
+    summary.warnings.iter().for_each(output::warning);
+    Ok((source.name().to_owned(), inspections))
+}
+
+pub(super) fn from_cards(
+    flags: &FeedFlags,
+    length: Option<Duration>,
+) -> anyhow::Result<Vec<Inspection>> {
+    if flags.gpu.no_burst {
+        bail!("there is nothing to inspect without a burst. Leave out --no-burst.");
+    }
+    let (mut feed, length) = (flags.open(None)?, length.unwrap_or(DEFAULT_LENGTH));
+    let mut inspections = Vec::new();
+    let mut failures = Vec::new();
+    for card in feed.cards().to_vec() {
+        let number = show::number(&card.gpu);
+        let _progress = output::spinner(format!("Taking a burst of GPU {number}"));
+        let (mut inspector, deadline) = (Inspector::new(None), Instant::now() + 2 * length + GRACE);
+        let mut outcome =
+            (!feed.request_burst(&card, length)).then(|| Err("bursts have stopped.".to_owned()));
+        while outcome.is_none() && Instant::now() < deadline {
+            let Next::Event(event) = feed.next(POLL) else { continue };
+            if event.track().is_some_and(|track| track.number == card.number) {
+                event
+                    .samples()
+                    .into_iter()
+                    .flat_map(|(_, samples)| samples)
+                    .for_each(|sample| inspector.push(&card, sample));
+                if let Event::Burst { samples, .. } = event {
+                    outcome = Some(samples.map(drop).map_err(|problem| problem.to_string()));
+                }
+            }
+        }
+        match outcome.unwrap_or(Err("it did not end.".to_owned())) {
+            Ok(()) => inspections.extend(inspector.finish()),
+            Err(cause) => failures.push(format!("GPU {number}: no counter burst: {cause}")),
+        }
+    }
+    if let Some(failure) = failures.first().filter(|_| inspections.is_empty()) {
+        bail!("{failure}");
+    }
+    failures.iter().for_each(output::warning);
+    Ok(inspections)
+}

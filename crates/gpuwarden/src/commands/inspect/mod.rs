@@ -1,0 +1,131 @@
+//! `inspect`: the anatomy of a counter burst.
+
+mod capture;
+mod terminal;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use gpuwarden_detect::{Anatomy, Inspection};
+use gpuwarden_trace::{Gpu, Sample, format_time};
+use serde::Serialize;
+
+pub(crate) use self::terminal::draw;
+use crate::flags::{FeedFlags, burst_length};
+use crate::output::{self, plain};
+use crate::show;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A recording that holds a burst, or - for stdin [default: take one of each GPU now]
+    #[arg(conflicts_with_all = ["replay", "duration", "no_burst"])]
+    file: Option<PathBuf>,
+    /// Also draw it, as NAME.html or NAME.svg
+    #[arg(long, short, value_name = "PATH")]
+    out: Option<PathBuf>,
+    /// Which of each GPU's bursts, from 1 [default: the busiest]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    burst: Option<u32>,
+    /// The length of a live burst [default: 3s]
+    #[arg(long, short, value_name = "TIME", value_parser = burst_length, conflicts_with = "replay")]
+    duration: Option<Duration>,
+    /// Report as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    feed: FeedFlags,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    source: &'a str,
+    #[serde(flatten)]
+    gpu: &'a Gpu,
+    burst: Option<usize>,
+    bursts: usize,
+    start: Option<String>,
+    #[serde(flatten)]
+    anatomy: &'a Anatomy,
+    #[serde(skip)]
+    samples: &'a [Sample],
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let render = match args
+        .out
+        .as_ref()
+        .map(|path| path.extension().unwrap_or_default().to_ascii_lowercase())
+    {
+        None => None,
+        Some(ending) if ending == "html" => {
+            Some(gpuwarden_report::html as fn(&[(String, &[Sample], &Anatomy)]) -> String)
+        }
+        Some(ending) if ending == "svg" => Some(gpuwarden_report::svg as _),
+        Some(_) => bail!("--out must end in .html or .svg."),
+    };
+    let (source, inspections) = match args.file.as_ref().or(args.feed.replay.as_ref()) {
+        Some(path) => {
+            capture::from_log(path, &args.feed, args.burst.map(|number| number as usize))?
+        }
+        None => ("live".to_owned(), capture::from_cards(&args.feed, args.duration)?),
+    };
+    let entries =
+        Vec::from_iter(inspections.iter().filter_map(|inspection| Entry::of(&source, inspection)));
+    let mut lacks = inspections.iter().filter(|inspection| inspection.anatomy.is_none());
+    if entries.is_empty() {
+        bail!("{source}: {}", lacks.next().map_or("no such GPU.".to_owned(), lack));
+    }
+    lacks.for_each(|inspection| {
+        output::warning(format_args!("GPU {}: {}", show::number(&inspection.gpu), lack(inspection)))
+    });
+    let titled =
+        Vec::from_iter(entries.iter().map(|entry| (entry.title(), entry.samples, entry.anatomy)));
+    if let Some((path, render)) = args.out.as_ref().zip(render) {
+        std::fs::write(path, render(&titled))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        output::note(format_args!("Wrote {}.", path.display()));
+    }
+    if args.json {
+        output::json(&std::collections::BTreeMap::from([("gpus", &entries)]))?;
+    } else {
+        let drawn = titled.iter().map(|(title, samples, anatomy)| draw(title, samples, anatomy));
+        output::print(&drawn.collect::<Result<Vec<_>, _>>()?.join("\n"))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl<'a> Entry<'a> {
+    fn of(source: &'a str, inspection: &'a Inspection) -> Option<Self> {
+        let Inspection { gpu, burst, bursts, samples, .. } = inspection;
+        let start = samples.first().map(|first| format_time(first.time_ns));
+        Some(Self {
+            source,
+            gpu,
+            burst: *burst,
+            bursts: *bursts,
+            start,
+            anatomy: inspection.anatomy.as_ref()?,
+            samples,
+        })
+    }
+
+    fn title(&self) -> String {
+        let gpu = format!("GPU {} {}", show::number(self.gpu), show::card(self.gpu));
+        let which = self
+            .burst
+            .filter(|_| self.bursts > 1)
+            .map(|number| format!(" {number} of {}", self.bursts));
+        let (which, seconds) = (which.unwrap_or_default(), self.anatomy.seconds);
+        format!("{}, {}: burst{which}, {seconds:.1} s", plain(self.source), gpu.trim_end())
+    }
+}
+
+fn lack(inspection: &Inspection) -> String {
+    match (inspection.bursts, inspection.burst) {
+        (0, _) => "no counter burst. `gpuwarden record` takes them; other tools' logs have none.".to_owned(),
+        (bursts, None) => format!("only {}.", output::count(bursts, "burst")),
+        _ => "the burst is slower than 1 kHz, or lacks a tensor, DRAM, instruction or launch counter.".to_owned(),
+    }
+}

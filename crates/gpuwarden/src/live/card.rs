@@ -1,0 +1,201 @@
+//! One GPU's latest readings, and the verdict on them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use gpuwarden_detect::{Class, Classifier, Finding, Model, Report, Verdict};
+use gpuwarden_probe::Problem;
+use gpuwarden_trace::{Gpu, Process, Sample, Signal, Tier, Track};
+use serde::Serialize;
+
+use super::curiosity::Curiosity;
+
+const SECOND_NS: u64 = 1_000_000_000;
+/// A verdict looks back this far, or over `FEWEST_SAMPLES` of a slow log.
+const LOOK_BACK_NS: u64 = 30 * SECOND_NS;
+const FEWEST_SAMPLES: usize = 8;
+const MOST_SAMPLES: usize = 1 << 13;
+const MOST_BURST_SAMPLES: usize = 50_000;
+/// With basic signals alone, work is only `busy` until this much of it has been seen.
+const SHORTEST_LOOK_S: f64 = 6.0;
+/// A card is not finally called idle on less than this.
+const SHORTEST_REST_S: f64 = 3.5;
+/// A burst speaks for unbroken work for this long.
+const FINDING_LIFE_NS: u64 = 600 * SECOND_NS;
+const MOST_FINDINGS: usize = 3;
+const CELL_NS: u64 = 3 * SECOND_NS;
+const MOST_CELLS: usize = 512;
+
+#[derive(Serialize)]
+pub(crate) struct Card {
+    #[serde(flatten)]
+    pub(crate) gpu: Gpu,
+    pub(crate) class: Verdict,
+    pub(crate) confidence: Option<f64>,
+    training_probability: Option<f64>,
+    pub(crate) reasons: Vec<String>,
+    pub(crate) advice: Option<String>,
+    pub(crate) processes: Vec<Process>,
+    /// A verdict for each cell of the timeline, the latest last.
+    #[serde(skip)]
+    pub(crate) history: VecDeque<Verdict>,
+    /// The latest bursts of the present work, the latest last.
+    #[serde(skip)]
+    pub(crate) findings: VecDeque<Finding>,
+    /// Why the last burst could not be taken.
+    #[serde(skip)]
+    pub(crate) burst_failure: Option<String>,
+    #[serde(skip)]
+    pub(super) track: Arc<Track>,
+    #[serde(skip)]
+    pub(super) curiosity: Curiosity,
+    #[serde(skip)]
+    memory: Memory,
+}
+
+#[derive(Default)]
+struct Memory {
+    recent: VecDeque<Sample>,
+    /// A replay delivers a burst among the other samples, a second at a time.
+    burst: Vec<Sample>,
+    cell_ns: Option<i64>,
+    seconds: f64,
+    has_profiling: bool,
+}
+
+impl Card {
+    pub(super) fn new(track: &Arc<Track>) -> Self {
+        Self {
+            gpu: track.gpu.clone(),
+            class: Verdict::Unknown,
+            confidence: None,
+            training_probability: None,
+            reasons: vec!["No reading has come yet.".to_owned()],
+            advice: None,
+            processes: Vec::new(),
+            history: VecDeque::new(),
+            findings: VecDeque::new(),
+            burst_failure: None,
+            track: Arc::clone(track),
+            curiosity: Curiosity::default(),
+            memory: Memory::default(),
+        }
+    }
+
+    pub(crate) fn latest(&self, signal: Signal) -> Option<f64> {
+        self.memory.recent.iter().rev().find_map(|sample| sample.get(signal))
+    }
+
+    /// Basic signals tell by their rhythm, so work seen only in them is never settled early.
+    pub(super) fn is_settled(&self, takes_bursts: bool) -> bool {
+        let has_looked = !takes_bursts || self.burst_failure.is_some() || self.curiosity.looks >= 2;
+        self.memory.seconds >= SHORTEST_REST_S
+            && match self.class {
+                Verdict::Is(Class::Idle | Class::Video) => true,
+                Verdict::Is(_) | Verdict::Other => self.memory.has_profiling,
+                Verdict::Ml => self.memory.has_profiling && has_looked,
+                _ => false,
+            }
+    }
+
+    pub(super) fn take_in(&mut self, samples: Vec<Sample>, model: &Model) {
+        let Memory { recent, burst, .. } = &mut self.memory;
+        let before = burst.len();
+        burst.extend(
+            samples.iter().filter(|sample| sample.get(Signal::HwSmActive).is_some()).cloned(),
+        );
+        let is_slow =
+            |sample: &Sample| sample.iter().any(|(signal, _)| signal.tier() != Tier::Burst);
+        recent.extend(samples.into_iter().filter(is_slow));
+        while let (Some(first), Some(last)) = (recent.front(), recent.back())
+            && recent.len() > FEWEST_SAMPLES
+            && (first.time_ns.abs_diff(last.time_ns) > LOOK_BACK_NS || recent.len() > MOST_SAMPLES)
+        {
+            recent.pop_front();
+        }
+        if burst.len() == before || burst.len() >= MOST_BURST_SAMPLES {
+            self.findings.extend(Finding::of(&std::mem::take(burst)));
+        }
+        self.judge(model);
+    }
+
+    pub(super) fn take_in_burst(&mut self, burst: Result<Vec<Sample>, Problem>, model: &Model) {
+        self.curiosity.looked();
+        self.findings.extend(burst.as_deref().ok().and_then(Finding::of));
+        self.burst_failure =
+            burst.err().map(|problem| format!("No counter burst was possible: {problem}"));
+        self.judge(model);
+    }
+
+    pub(super) fn lose(&mut self, cause: &str, time_ns: i64) {
+        self.memory.recent.clear();
+        self.processes.clear();
+        self.say(Verdict::Unknown, format!("It cannot be read: {cause}"));
+        self.remember(time_ns);
+    }
+
+    fn judge(&mut self, model: &Model) {
+        let Some(time_ns) = self.memory.recent.back().map(|last| last.time_ns) else { return };
+        self.findings.retain(|finding| finding.time_ns.abs_diff(time_ns) <= FINDING_LIFE_NS);
+        self.findings.drain(..self.findings.len().saturating_sub(MOST_FINDINGS));
+        let mut classifier = Classifier::new(model);
+        self.memory.recent.iter().for_each(|sample| classifier.push(&self.track, sample));
+        for (age, mut finding) in self.findings.iter().copied().rev().enumerate() {
+            // The latest speaks for now, and the others can only bear it out.
+            finding.time_ns = time_ns.saturating_sub((age as u64 * FINDING_LIFE_NS) as i64);
+            classifier.push_finding(&self.track, finding);
+        }
+        if let Some(report) = classifier.finish().pop() {
+            self.show(report);
+            self.remember(time_ns);
+        }
+    }
+
+    /// The report covers the whole look back, and the screen is about now.
+    fn show(&mut self, report: Report) {
+        let Some(now) = report.segments.last() else { return };
+        self.memory.seconds = report.seconds;
+        self.memory.has_profiling = report.tiers.contains(&Tier::Profiling);
+        let (is_rest, seconds) = (is_rest(now.class), now.end_s - now.start_s);
+        if !is_rest && !self.memory.has_profiling && seconds < SHORTEST_LOOK_S {
+            return self.say(Verdict::Busy, "The work has only just been seen.".to_owned());
+        }
+        if is_rest && now.class != report.class {
+            let what = if now.class == Verdict::Unknown { "been readable" } else { "run" };
+            self.say(now.class, format!("Nothing has {what} for {seconds:.0} s."));
+            (self.confidence, self.training_probability) =
+                (now.confidence, now.training_probability);
+            return;
+        }
+        (self.class, self.confidence) = (report.class, report.confidence);
+        self.training_probability = report.training_probability;
+        let advice = report.advice.map(|advice| self.burst_failure.clone().unwrap_or(advice));
+        (self.reasons, self.advice) = (report.reasons, advice);
+    }
+
+    fn say(&mut self, class: Verdict, reason: String) {
+        (self.class, self.reasons) = (class, vec![reason]);
+        (self.confidence, self.training_probability, self.advice) = (None, None, None);
+    }
+
+    fn remember(&mut self, time_ns: i64) {
+        if is_rest(self.class) {
+            self.findings.clear();
+            self.curiosity.forget();
+        }
+        self.curiosity.consider(self.class, self.burst_failure.is_some());
+        if self.memory.cell_ns.is_some_and(|start_ns| start_ns.abs_diff(time_ns) < CELL_NS) {
+            self.history.pop_back();
+        } else {
+            self.memory.cell_ns = Some(time_ns);
+        }
+        self.history.push_back(self.class);
+        if self.history.len() > MOST_CELLS {
+            self.history.pop_front();
+        }
+    }
+}
+
+fn is_rest(verdict: Verdict) -> bool {
+    matches!(verdict, Verdict::Is(Class::Idle) | Verdict::Unknown)
+}

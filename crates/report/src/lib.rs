@@ -1,0 +1,12 @@
+//! Draws gpuwarden's plots and pages. None of them loads anything from the network.
+
+#![forbid(unsafe_code)]
+
+mod facts;
+mod page;
+mod plot;
+mod zoom;
+
+pub use facts::facts;
+pub use page::{html, svg};
+pub use zoom::{LANES, Zoom};

@@ -1,0 +1,86 @@
+//! The files that `inspect --out` writes. Each takes bursts with their titles.
+
+use gpuwarden_detect::Anatomy;
+use gpuwarden_trace::Sample;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use crate::facts::facts;
+use crate::plot::{HEIGHT, WIDTH, plot};
+use crate::zoom::Zoom;
+
+const CLOSE_STEPS: f64 = 2.2;
+const LINE: f64 = 20.0;
+const MARGIN: f64 = 20.0;
+const STYLE: &str = "body{font:15px/1.5 system-ui,sans-serif;color:#1b2733;background:#fff;max-width:1140px;\
+margin:2em auto;padding:0 1em}h1{font-size:1.5em}h2{font-size:1.2em;margin-top:2em;overflow-wrap:anywhere}\
+h3{font-size:1em;margin:1.5em 0 0}th{text-align:left;padding-right:1.5em;vertical-align:top}svg{width:100%;height:auto}";
+
+type Titled<'a> = (String, &'a [Sample], &'a Anatomy);
+
+/// A page with each burst's facts, a close view of two steps, and the whole burst.
+pub fn html(bursts: &[Titled]) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { "Anatomy of a burst" }
+                style { (PreEscaped(STYLE)) }
+            }
+            body {
+                h1 { "Anatomy of a burst" }
+                @for (title, samples, anatomy) in bursts {
+                    h2 { (title) }
+                    table { @for (heading, fact) in facts(anatomy) { tr { th { (heading) } td { (fact) } } } }
+                    @if anatomy.training_steps > 0 {
+                        p {
+                            "A backward pass visits the forward pass's layers in reverse. For each it does about twice "
+                            "the arithmetic, and reads more for what it writes. The marks cover the layers that were "
+                            "matched, so a pass's first and last layers can fall outside them."
+                        }
+                    }
+                    h3 { "Close up" }
+                    (frame(HEIGHT, plot(&Zoom::steps(samples, anatomy, CLOSE_STEPS))))
+                    h3 { "The whole burst" }
+                    (frame(HEIGHT, plot(&Zoom::whole(samples, anatomy))))
+                }
+            }
+        }
+    };
+    page.into_string()
+}
+
+/// A picture with each burst's facts and a close view of two steps.
+pub fn svg(bursts: &[Titled]) -> String {
+    let mut top = 0.0;
+    let mut parts = Vec::new();
+    for (title, samples, anatomy) in bursts {
+        let facts = facts(anatomy);
+        let plot_top = LINE * (facts.len() + 2) as f64;
+        parts.push(html! {
+            g transform=(format!("translate(0 {top})")) {
+                text y=(LINE / 2.0) font-size="16" font-weight="600" { (title) }
+                @for (number, (heading, fact)) in facts.iter().enumerate() {
+                    @let y = LINE * (number as f64 + 1.75);
+                    text y=(y) font-weight="600" { (heading) }
+                    text x="110" y=(y) { (fact) }
+                }
+                g transform=(format!("translate(0 {plot_top})")) { (plot(&Zoom::steps(samples, anatomy, CLOSE_STEPS))) }
+            }
+        });
+        top += plot_top + HEIGHT + LINE;
+    }
+    frame(top - LINE, html! { @for part in parts { (part) } }).into_string()
+}
+
+fn frame(height: f64, content: Markup) -> Markup {
+    let (width, height) = (WIDTH + 2.0 * MARGIN, height + 2.0 * MARGIN);
+    html! {
+        svg xmlns="http://www.w3.org/2000/svg" viewBox=(format!("0 0 {width} {height}")) role="img"
+            font-family="system-ui, sans-serif" font-size="13" fill="#1b2733" {
+            rect width=(width) height=(height) fill="#fff" {}
+            g transform=(format!("translate({MARGIN} {MARGIN})")) { (content) }
+        }
+    }
+}
