@@ -49,14 +49,22 @@ pub fn facts(anatomy: &Anatomy) -> Vec<(&'static str, String)> {
     all.into_iter().filter_map(|(heading, fact)| Some((heading, fact?))).collect()
 }
 
-/// Where a training burst's time goes.
+/// Where the time goes, from the first marked step to the last.
 fn shares(anatomy: &Anatomy) -> Option<String> {
+    let phases = anatomy.phases.as_slice();
+    let whole_s =
+        phases.last().filter(|_| anatomy.training_steps > 0)?.end_s - phases.first()?.start_s;
     let mut seconds = BTreeMap::new();
-    for phase in anatomy.phases.iter().filter(|_| anatomy.training_steps > 0) {
+    for phase in phases {
         *seconds.entry(phase.name).or_insert(0.0) += phase.end_s - phase.start_s;
     }
-    let rest = anatomy.seconds - seconds.values().sum::<f64>();
-    let parts = seconds.iter().map(|(kind, &time)| (kind.name(), time)).chain([("unmarked", rest)]);
-    let parts = parts.map(|(name, time)| format!("{name} {:.0}%", 100.0 * time / anatomy.seconds));
-    (!seconds.is_empty()).then(|| Vec::from_iter(parts).join(", "))
+    let rest = (whole_s - seconds.values().sum::<f64>()).max(0.0);
+    let parts = seconds
+        .iter()
+        .map(|(kind, &time)| (kind.name(), time))
+        .chain([("waits and other work", rest)]);
+    Some(
+        Vec::from_iter(parts.map(|(name, time)| format!("{name} {:.0}%", 100.0 * time / whole_s)))
+            .join(", "),
+    )
 }

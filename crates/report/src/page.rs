@@ -36,8 +36,8 @@ pub fn html(bursts: &[Titled]) -> String {
                     @if anatomy.training_steps > 0 {
                         p {
                             "A backward pass visits the forward pass's layers in reverse. For each it does about twice "
-                            "the arithmetic, and reads more for what it writes. The marks cover the layers that were "
-                            "matched, so a pass's first and last layers can fall outside them."
+                            "the arithmetic, and reads more for what it writes. Steps that the burst cuts off "
+                            "are not marked."
                         }
                     }
                     h3 { "Close up" }

@@ -1,11 +1,10 @@
 //! What a burst shows of the work. The fields are the JSON keys.
 
-use std::ops::Range;
-
 use gpuwarden_trace::{Sample, Signal};
 use serde::Serialize;
 
 use super::hopper::Hopper;
+use super::phases::{self, Phase};
 use super::shape::{Shape, Sign};
 
 /// Each tensor core does this much in a cycle of dense 16-bit work.
@@ -61,54 +60,6 @@ pub enum Bottleneck {
     Launch,
 }
 
-/// A part of a step.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Phase {
-    /// Which part.
-    pub name: PhaseKind,
-    /// When it began, from the burst's start.
-    pub start_s: f64,
-    /// When it ended, from the burst's start.
-    pub end_s: f64,
-}
-
-/// The parts that a step is told into.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(into = "&str")]
-#[non_exhaustive]
-pub enum PhaseKind {
-    /// A forward pass.
-    Forward,
-    /// What lies between the mirrored halves: the last layers both ways, and the loss.
-    Loss,
-    /// A backward pass.
-    Backward,
-    /// Adam's update of the weights.
-    Optimizer,
-    /// One turn of a loop that is neither shown to train nor shown not to.
-    Step,
-}
-
-impl PhaseKind {
-    /// The name used in JSON and on screen.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Forward => "forward",
-            Self::Loss => "loss",
-            Self::Backward => "backward",
-            Self::Optimizer => "optimizer",
-            Self::Step => "step",
-        }
-    }
-}
-
-impl From<PhaseKind> for &str {
-    fn from(kind: PhaseKind) -> Self {
-        kind.name()
-    }
-}
-
 impl Anatomy {
     /// `sm_clock_mhz` is what NVML reported at the time.
     pub(super) fn of(
@@ -150,7 +101,7 @@ impl Anatomy {
             tensor_tflops_assumes: tensor.map(|(_, assumption)| assumption),
             bottleneck: bottleneck(mean).filter(|_| shape.sign != Sign::Idle),
             parameters: written.map(|(ms, peak)| (ms / 1e3 * peak / BYTES_PER_PARAMETER).round()),
-            phases: phases(&shape),
+            phases: phases::of(&shape),
         })
     }
 }
@@ -166,31 +117,4 @@ fn bottleneck(mean: impl Fn(Signal) -> Option<f64>) -> Option<Bottleneck> {
     ];
     let known = levels.into_iter().filter_map(|(resource, level)| Some((resource, level?)));
     known.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(resource, _)| resource)
-}
-
-fn phases(shape: &Shape) -> Vec<Phase> {
-    let mut parts: Vec<(PhaseKind, Range<f64>)> = Vec::new();
-    for step in &shape.steps {
-        parts.push((PhaseKind::Forward, step.forward.clone()));
-        parts.push((PhaseKind::Loss, step.forward.end..step.backward.start));
-        let update = shape.update_after(step).map(|update| update.time_ms.clone());
-        let end_ms =
-            update.as_ref().map_or(step.backward.end, |update| update.start.min(step.backward.end));
-        parts.push((PhaseKind::Backward, step.backward.start..end_ms));
-        parts.extend(update.map(|time| (PhaseKind::Optimizer, time)));
-    }
-    if shape.steps.is_empty() {
-        let kind =
-            if shape.sign == Sign::ForwardOnly { PhaseKind::Forward } else { PhaseKind::Step };
-        parts.extend(shape.turns.iter().map(|turn| (kind, turn.clone())));
-    }
-    let mut last_ms = 0.0_f64;
-    let in_turn = parts.into_iter().filter_map(|(name, time)| {
-        let start_ms = time.start.max(last_ms);
-        last_ms = last_ms.max(time.end);
-        let seconds = |ms: f64| (ms * 1e3).round() / 1e6;
-        Some(Phase { name, start_s: seconds(start_ms), end_s: seconds(time.end) })
-            .filter(|phase| phase.end_s > phase.start_s)
-    });
-    in_turn.collect()
 }

@@ -92,6 +92,39 @@ impl Grid {
         self.whole()[Channel::Tensor] >= FAINT_TENSOR_PCT * self.whole()[Channel::Busy]
     }
 
+    /// What best measures a pass's length.
+    pub(super) fn work_clock(&self) -> Channel {
+        if self.uses_tensor_cores() { Channel::Tensor } else { Channel::Busy }
+    }
+
+    /// The time by which `share` of the work in `time_ms` was done.
+    pub(super) fn divide(&self, time_ms: &Range<f64>, share: f64) -> f64 {
+        let (cells, clock) = (self.during(time_ms), self.work_clock());
+        let wanted = self.edges[cells.start][clock] + share * self.sum(clock, cells.clone());
+        let within = self.edges.get(cells.clone()).unwrap_or_default();
+        self.edges[cells.start + within.partition_point(|edge| edge[clock] < wanted)][Channel::Time]
+    }
+
+    /// The first moment in this time at which no SM was active.
+    pub(super) fn wait_in(&self, time_ms: &Range<f64>) -> Option<f64> {
+        let is_idle = |&cell: &usize| self.sum(Channel::Busy, cell..cell + 1) == 0.0;
+        self.during(time_ms).find(is_idle).map(|cell| self.edges[cell + 1][Channel::Time])
+    }
+
+    /// When the SMs were next active, from this time on.
+    pub(super) fn first_work(&self, time_ms: f64) -> f64 {
+        let busy = self.edges[self.during(&(time_ms..time_ms)).start][Channel::Busy];
+        self.edges[self.edges.partition_point(|edge| edge[Channel::Busy] <= busy) - 1]
+            [Channel::Time]
+    }
+
+    /// When the SMs were last active, up to this time.
+    pub(super) fn last_work(&self, time_ms: f64) -> f64 {
+        let busy =
+            self.edges[self.during(&(time_ms..time_ms)).start.saturating_sub(1)][Channel::Busy];
+        self.edges[self.edges.partition_point(|edge| edge[Channel::Busy] < busy)][Channel::Time]
+    }
+
     pub(super) fn cells(&self) -> usize {
         self.edges.len() - 1
     }

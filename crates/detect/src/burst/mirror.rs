@@ -57,7 +57,7 @@ pub(super) fn find(samples: &Grid) -> Vec<Mirror> {
     if cells == 0 {
         return Vec::new();
     }
-    let clock = if samples.uses_tensor_cores() { Channel::Tensor } else { Channel::Busy };
+    let clock = samples.work_clock();
     let grid = samples.along(cells, |totals| totals[clock]);
     let mut found = scan(&grid);
     // A part of a step can agree better than the whole, and the whole is what is wanted.

@@ -7,14 +7,16 @@ mod inspector;
 mod mirror;
 mod optimiser;
 mod period;
+mod phases;
 mod shape;
 mod stack;
 mod texture;
 
 use gpuwarden_trace::{Sample, Signal};
 
-pub use self::anatomy::{Anatomy, Bottleneck, Phase, PhaseKind};
+pub use self::anatomy::{Anatomy, Bottleneck};
 pub use self::inspector::{Inspection, Inspector};
+pub use self::phases::{Phase, PhaseKind};
 pub use self::shape::Sign;
 pub(crate) use self::shape::{Shape, are_alike};
 

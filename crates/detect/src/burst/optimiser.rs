@@ -51,6 +51,10 @@ pub(super) fn find(samples: &Grid) -> Vec<Update> {
         let is_fused =
             10 * rooted.len() >= 8 * run.len() && FUSED_READS_PER_WRITE.contains(&reads_per_write);
         let written = rooted.iter().map(|&cell| grid.sum(Channel::Write, cell..cell + 1) / 100.0);
+        // A cell at either end may straddle a wait for the host, which is no part of the update.
+        let waits =
+            |cell: usize| usize::from(grid.sum(Channel::Time, cell..cell + 1) > 3.0 * CELL_BUSY_MS);
+        let run = run.start + waits(run.start)..run.end - waits(run.end - 1);
         is_adam.then(|| Update {
             time_ms: grid.when(run),
             fused_write_ms: is_fused.then(|| written.sum()),

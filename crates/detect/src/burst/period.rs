@@ -1,5 +1,7 @@
 //! The length of a loop's step, which is the shortest stretch that the whole burst repeats.
 
+use std::ops::Range;
+
 use realfft::RealFftPlanner;
 
 use super::grid::Channel;
@@ -31,6 +33,22 @@ pub(super) fn step_cells(texture: &Texture) -> Option<f64> {
         .then(|| between_breaks(&texture.points, motif.round() as usize));
     let step = step.flatten().filter(|step| LAYERS.contains(&(step / motif)));
     step.or(Some(motif).filter(|&motif| motif >= SHORTEST as f64))
+}
+
+/// Cuts a loop into turns. Each starts after the loop's longest wait for the host.
+pub(super) fn turns(texture: &Texture, step: f64) -> Vec<Range<f64>> {
+    let grid = &texture.grid;
+    let wait = |cell: &usize| {
+        grid.sum(Channel::Time, *cell..cell + 1) - grid.sum(Channel::Busy, *cell..cell + 1)
+    };
+    let longest_wait = |cells: Range<usize>| cells.max_by(|a, b| wait(a).total_cmp(&wait(b)));
+    let slack = (step / 25.0) as usize;
+    let next = |&cell: &usize| {
+        let due = cell + step.round() as usize;
+        longest_wait(due - slack..(due + slack + 1).min(grid.cells()))
+    };
+    let edges = Vec::from_iter(std::iter::successors(longest_wait(0..step as usize), next));
+    edges.windows(2).map(|pair| grid.when(pair[0] + 1..pair[1])).collect()
 }
 
 /// A deep stack repeats better than its step does. Then the step shows as a recurring break.

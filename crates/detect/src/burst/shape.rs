@@ -51,6 +51,7 @@ pub enum Sign {
 
 /// What was found in a burst. Times are in milliseconds from its start.
 pub(crate) struct Shape {
+    pub(super) grid: Grid,
     pub(crate) sign: Sign,
     /// The training steps, which only `Training` and `Glimpse` have.
     pub(super) steps: Vec<Mirror>,
@@ -61,11 +62,18 @@ pub(crate) struct Shape {
     pub(super) turns: Vec<Range<f64>>,
 }
 
+struct Loop {
+    /// In one turn.
+    launches: f64,
+    /// Whether a turn is one stack of layers, and little else.
+    is_one_pass: bool,
+}
+
 impl Shape {
     /// `None` if the samples lack a counter that shapes depend on.
     pub(crate) fn of(samples: &[Sample]) -> Option<Self> {
-        let grid = Grid::new(samples, super::interval_ms(samples)?)?;
         let mut shape = Self {
+            grid: Grid::new(samples, super::interval_ms(samples)?)?,
             sign: Sign::Idle,
             steps: Vec::new(),
             updates: Vec::new(),
@@ -73,70 +81,76 @@ impl Shape {
             layers: None,
             turns: Vec::new(),
         };
-        if grid.whole()[Channel::Busy] < LEAST_BUSY_MS {
-            return Some(shape);
+        if shape.grid.whole()[Channel::Busy] >= LEAST_BUSY_MS {
+            let (texture, mirrors) = (Texture::new(&shape.grid), mirror::find(&shape.grid));
+            shape.find_steps(&texture, &mirrors);
+            let looping = shape.find_loop(&texture);
+            shape.sign = shape.judge(&mirrors, looping.as_ref());
         }
-        let (texture, mirrors) = (Texture::new(&grid), mirror::find(&grid));
-        shape.updates = optimiser::find(&grid);
-        shape.steps =
-            consistent(mirrors.iter().filter(|mirror| shape.is_step(mirror)).cloned().collect());
-        let halves = count_halves(&texture, &shape.steps);
-        if are_unlike(&halves) {
-            shape.steps.clear();
-        }
-        // Whatever repeats within a training step is a layer of it.
-        let cells_of =
-            |step: &Mirror| texture.during(&(step.forward.start..step.backward.end)).len() as f64;
-        let shortest = shape.steps.iter().map(cells_of).reduce(f64::min).unwrap_or(0.0);
-        let step = period::step_cells(&texture).filter(|&step| step >= 0.8 * shortest);
-        let turns = step.map(|step| texture.grid.cells() as f64 / step);
-        shape.steps_per_second = turns.map(|turns| 1e3 * turns / grid.whole()[Channel::Time]);
-        shape.turns = step.map(|step| cut(&texture, step)).unwrap_or_default();
-        let stacks = step.map(|step| stack::in_steps(&texture, step as usize)).unwrap_or_default();
-        let step_launches = turns.map_or(0.0, |turns| grid.whole()[Channel::Launches] / turns);
-        let launch_share = |stack: &Stack| {
-            texture.grid.sum(Channel::Launches, stack.cells.clone()) / step_launches
-        };
-        let main = stacks.iter().map(|stack| {
-            stack.as_ref().filter(|s| launch_share(s) >= MAIN_STACK).map(|s| s.layers)
-        });
-        let in_halves = majority(halves.as_flattened()).filter(|_| !shape.steps.is_empty());
-        shape.layers = in_halves.or_else(|| majority(&Vec::from_iter(main)));
-        let covers = |score: f64| {
-            let busy = |time: &Range<f64>| grid.sum(Channel::Busy, grid.during(time));
-            let matched = mirrors
-                .iter()
-                .filter(|m| m.score >= score)
-                .map(|m| busy(&m.forward) + busy(&m.backward));
-            matched.sum::<f64>() >= MUCH * grid.whole()[Channel::Busy]
-        };
-        let plain_steps = shape.steps.iter().filter(|step| step.score >= PLAIN_SCORE).count();
-        let is_one_pass = |stack: &&Stack| {
-            launch_share(stack) >= ONLY_PASS
-                && step_launches < LEGIBLE_LAUNCHES * stack.layers as f64
-        };
-        let has_no_room =
-            !covers(0.0) || 2 * stacks.iter().flatten().filter(is_one_pass).count() > stacks.len();
-        shape.sign = if shape.steps.len() >= RECURRING || plain_steps >= 2 {
-            Sign::Training
-        } else if plain_steps == 1 {
-            Sign::Glimpse
-        } else if shape.updates.len() >= 2 || covers(LEANING_SCORE) {
-            Sign::Leaning
-        } else if shape.steps.is_empty()
-            && shape.updates.is_empty()
-            && grid.uses_tensor_cores()
-            && step_launches >= LEGIBLE_LAUNCHES
-            && has_no_room
-        {
-            Sign::ForwardOnly
-        } else {
-            Sign::Unclear
-        };
         if !matches!(shape.sign, Sign::Training | Sign::Glimpse) {
             shape.steps.clear();
         }
         Some(shape)
+    }
+
+    fn find_steps(&mut self, texture: &Texture, mirrors: &[Mirror]) {
+        self.updates = optimiser::find(&self.grid);
+        let steps =
+            consistent(mirrors.iter().filter(|mirror| self.is_step(mirror)).cloned().collect());
+        let halves = count_halves(texture, &steps);
+        if !are_unlike(&halves) {
+            (self.steps, self.layers) = (steps, majority(halves.as_flattened()));
+        }
+    }
+
+    fn find_loop(&mut self, texture: &Texture) -> Option<Loop> {
+        // Whatever repeats within a training step is a layer of it.
+        let cells_of =
+            |step: &Mirror| texture.during(&(step.forward.start..step.backward.end)).len() as f64;
+        let shortest = self.steps.iter().map(cells_of).reduce(f64::min).unwrap_or(0.0);
+        let step = period::step_cells(texture).filter(|&step| step >= 0.8 * shortest)?;
+        let (whole, turns) = (self.grid.whole(), texture.grid.cells() as f64 / step);
+        let launches = whole[Channel::Launches] / turns;
+        let share =
+            |stack: &Stack| texture.grid.sum(Channel::Launches, stack.cells.clone()) / launches;
+        let stacks = stack::in_steps(texture, step as usize);
+        let main =
+            stacks.iter().map(|stack| stack.as_ref().filter(|stack| share(stack) >= MAIN_STACK));
+        self.layers =
+            self.layers.or(majority(&Vec::from_iter(main.map(|stack| Some(stack?.layers)))));
+        self.steps_per_second = Some(1e3 * turns / whole[Channel::Time]);
+        self.turns = period::turns(texture, step);
+        // A motif as large as a step may be a whole step, and then a stack of them proves nothing.
+        let is_only_pass = |stack: &&Stack| {
+            share(stack) >= ONLY_PASS && launches < LEGIBLE_LAUNCHES * stack.layers as f64
+        };
+        Some(Loop {
+            launches,
+            is_one_pass: 2 * stacks.iter().flatten().filter(is_only_pass).count() > stacks.len(),
+        })
+    }
+
+    fn judge(&self, mirrors: &[Mirror], looping: Option<&Loop>) -> Sign {
+        let covers = |score: f64| {
+            let busy = |time: &Range<f64>| self.grid.sum(Channel::Busy, self.grid.during(time));
+            let matched = mirrors.iter().filter(|mirror| mirror.score >= score);
+            let busy_ms: f64 =
+                matched.map(|mirror| busy(&mirror.forward) + busy(&mirror.backward)).sum();
+            busy_ms >= MUCH * self.grid.whole()[Channel::Busy]
+        };
+        let has_no_room = |looping: &Loop| {
+            looping.launches >= LEGIBLE_LAUNCHES && (looping.is_one_pass || !covers(0.0))
+        };
+        let is_plain =
+            self.steps.is_empty() && self.updates.is_empty() && self.grid.uses_tensor_cores();
+        match self.steps.iter().filter(|step| step.score >= PLAIN_SCORE).count() {
+            _ if self.steps.len() >= RECURRING => Sign::Training,
+            2.. => Sign::Training,
+            1 => Sign::Glimpse,
+            _ if self.updates.len() >= 2 || covers(LEANING_SCORE) => Sign::Leaning,
+            _ if is_plain && looping.is_some_and(has_no_room) => Sign::ForwardOnly,
+            _ => Sign::Unclear,
+        }
     }
 
     pub(crate) fn step_count(&self) -> usize {
@@ -204,20 +218,4 @@ fn are_unlike(halves: &[[Option<usize>; 2]]) -> bool {
 fn majority(counts: &[Option<usize>]) -> Option<usize> {
     let votes = |count: &usize| counts.iter().filter(|other| **other == Some(*count)).count();
     counts.iter().flatten().copied().find(|count| 2 * votes(count) > counts.len())
-}
-
-/// Cuts a loop into turns. Each starts where the first one's longest wait is, or failing that, anywhere.
-fn cut(texture: &Texture, step: f64) -> Vec<Range<f64>> {
-    let grid = &texture.grid;
-    let wait = |cell: &usize| {
-        grid.sum(Channel::Time, *cell..cell + 1) - grid.sum(Channel::Busy, *cell..cell + 1)
-    };
-    let longest_wait = |cells: Range<usize>| cells.max_by(|a, b| wait(a).total_cmp(&wait(b)));
-    let slack = (step / 25.0) as usize;
-    let next = |&cell: &usize| {
-        let due = cell + step.round() as usize;
-        longest_wait(due - slack..(due + slack + 1).min(grid.cells()))
-    };
-    let edges = Vec::from_iter(std::iter::successors(longest_wait(0..step as usize), next));
-    edges.windows(2).map(|pair| grid.when(pair[0] + 1..pair[1])).collect()
 }

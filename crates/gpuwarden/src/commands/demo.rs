@@ -86,7 +86,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     heading(
         &mut text,
         "\n3. The same runs, as nvidia-smi would log them",
-        "With fewer signals the verdicts get coarser, where another tool would guess: `ml` is training or inference, `other` is not ML, and `busy` is all that can be said.",
+        "With fewer signals the verdicts get coarser: `ml` is training or inference, `other` is not ML, and `busy` is all that can be said.",
     )?;
     reports::table(&mut text, &judge(&model, &recordings, View::Smi))?;
     let folder =
