@@ -44,7 +44,7 @@ struct Kept {
 }
 
 const MOST_CLOCKS: usize = 4096;
-const NEAR_NS: i64 = 2_000_000_000;
+const NEAR_NS: i64 = 10_000_000_000;
 
 impl Inspector {
     /// `burst` counts from 1.

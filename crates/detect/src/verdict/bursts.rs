@@ -9,6 +9,7 @@ use crate::watch::{SECOND_NS, Span};
 
 /// A burst speaks for unbroken work up to this far from it, and no further than halfway to the next.
 const REACH_NS: i64 = 300 * SECOND_NS;
+const NEAR_NS: u64 = 10 * SECOND_NS as u64;
 /// An accusation must be borne out among this many bursts on either side, where there are any.
 const NEIGHBOURS: usize = 2;
 /// How likely recurring training steps are under each class, relative to training. These are set by
@@ -60,13 +61,14 @@ pub(super) fn corroborate(findings: &mut Vec<Finding>) {
 
 /// Cuts each stretch of work where the nearest burst changes, and updates its probabilities.
 pub(super) fn apply(findings: &[Finding], stretches: Vec<Stretch>) -> Vec<Stretch> {
+    let mut findings =
+        Vec::from_iter(findings.iter().filter_map(|finding| nearest(finding, &stretches)));
+    findings.sort_by_key(|finding| finding.time_ns);
     let mut all = Vec::new();
     for stretch in stretches {
         let Span { start_ns, end_ns } = stretch.span;
-        let first = findings
-            .partition_point(|finding| finding.time_ns < start_ns.saturating_sub(SECOND_NS));
-        let last =
-            findings.partition_point(|finding| finding.time_ns <= end_ns.saturating_add(SECOND_NS));
+        let first = findings.partition_point(|finding| finding.time_ns < start_ns);
+        let last = findings.partition_point(|finding| finding.time_ns <= end_ns);
         let own = &findings[first..last];
         if own.is_empty() || !stretch.is_work() || stretch.verdict() == Verdict::Is(Class::Video) {
             all.push(stretch);
@@ -104,6 +106,16 @@ pub(super) fn apply(findings: &[Finding], stretches: Vec<Stretch>) -> Vec<Stretc
         part(end_ns, None);
     }
     all
+}
+
+/// A recorder may pause its slower readings for a burst, which then lies just outside them.
+fn nearest(finding: &Finding, stretches: &[Stretch]) -> Option<Finding> {
+    let moments = stretches
+        .iter()
+        .filter(|stretch| !stretch.is_gap)
+        .map(|stretch| finding.time_ns.clamp(stretch.span.start_ns, stretch.span.end_ns));
+    let time_ns = moments.min_by_key(|time_ns| time_ns.abs_diff(finding.time_ns))?;
+    (time_ns.abs_diff(finding.time_ns) <= NEAR_NS).then_some(Finding { time_ns, ..*finding })
 }
 
 fn updated(mut probabilities: Probabilities, sign: Sign) -> Probabilities {
