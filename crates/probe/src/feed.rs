@@ -151,7 +151,7 @@ impl Feed {
     /// Plays a log `speed` times as fast as it was recorded, with its own timestamps.
     pub fn replay(source: Source, options: read::Options, speed: f64) -> Result<Self, Problem> {
         let (mut feed, outlet) = Self::new();
-        let stored = replay::metadata(&source, &options);
+        let stored = source.metadata(&options);
         feed.header.driver.clone_from(&stored.driver);
         feed.header.host.clone_from(&stored.host);
         feed.header.label.clone_from(&stored.label);

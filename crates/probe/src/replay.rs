@@ -27,13 +27,6 @@ struct Player<'a> {
     due: Instant,
 }
 
-/// What is stored beside a log's signals. A pipe can be read only once, so it has nothing.
-pub(crate) fn metadata(source: &Source, options: &Options) -> Metadata {
-    // A file's metadata comes with the end of a read, however short.
-    let peek = || source.read(options, &mut |_, _| ControlFlow::Break(())).ok();
-    source.size_bytes().and_then(|_| peek()).map(|summary| summary.metadata).unwrap_or_default()
-}
-
 pub(crate) fn play(
     source: &Source,
     options: &Options,

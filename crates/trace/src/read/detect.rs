@@ -43,6 +43,13 @@ pub(super) fn read_text(head: &[u8], stream: Stream, output: &mut Output) -> Out
     match table::recognise(before_json, output) {
         Ok(Some(table)) => table.read(stream, output),
         _ if json_at.is_some() => json::read(stream, output),
+        _ if opening().filter(|line| holds_dict(line)).count() * 2 > opening().count() => {
+            Err(Stop::Unrecognised(
+                "Python dicts, which are not JSON. If they hold GPU readings, write each with \
+                 json.dumps."
+                    .to_owned(),
+            ))
+        }
         Ok(None) => {
             let first_line =
                 lines::check_length(lines[0].len(), 1).err().filter(|_| !is_binary(head));
@@ -52,6 +59,10 @@ pub(super) fn read_text(head: &[u8], stream: Stream, output: &mut Output) -> Out
         }
         Err(stop) => Err(stop),
     }
+}
+
+fn holds_dict(line: &[u8]) -> bool {
+    contains(line, "{'") && contains(line, "':")
 }
 
 fn is_binary(head: &[u8]) -> bool {

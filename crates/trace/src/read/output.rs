@@ -233,6 +233,10 @@ impl<'a> Output<'a> {
         Ok(())
     }
 
+    pub(super) fn into_metadata(self) -> Metadata {
+        self.metadata.unwrap_or_default()
+    }
+
     pub(super) fn is_too_new(&self) -> bool {
         self.too_new
     }

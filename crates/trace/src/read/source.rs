@@ -11,7 +11,7 @@ use super::error::{Outcome, Stop};
 use super::input::{self, Input, PARQUET_MAGIC};
 use super::output::Output;
 use super::{Error, Options, Summary, detect, parquet};
-use crate::{Sample, Track, layout};
+use crate::{Metadata, Sample, Track, layout};
 
 /// A log that can be read: a file, a pipe, a recording's segments or embedded bytes.
 #[derive(Clone, Debug)]
@@ -74,6 +74,22 @@ impl Source {
             Err(stop) => Err(stop),
         }
         .map_err(|stop| Error::new(&self.name, stop))
+    }
+
+    /// What is stored beside the signals, ahead of a read. A pipe can be read only once, so it
+    /// has nothing. Damage is left for [`Self::read`] to report.
+    pub fn metadata(&self, options: &Options) -> Metadata {
+        let mut stop = |_: &Track, _: &Sample| ControlFlow::Break(());
+        let mut output = Output::new(options, &mut stop);
+        match &self.origin {
+            Origin::Segments(paths) => paths
+                .iter()
+                .filter_map(|path| File::open(path).ok())
+                .for_each(|file| _ = parquet::read_footer(&file, &mut output)),
+            _ if self.size_bytes().is_some() => _ = self.stream(&mut output),
+            _ => {}
+        }
+        output.into_metadata()
     }
 
     fn stream(&self, output: &mut Output) -> Outcome {

@@ -219,13 +219,15 @@ fn interval_spaces_only_rows_without_times() {
 
 #[test]
 fn what_is_not_telemetry_is_named() {
-    let cases: [(&[u8], &str); 7] = [
+    let cases: [(&[u8], &str); 9] = [
         (b"", "empty"),
         (b"epoch,loss\n1,0.52\n2,0.31\n", "no GPU telemetry"),
         (b"{\"lr\": 0.001}", "JSON without GPU readings"),
         (b"PK\x03\x04", "zip"),
         (b"NVIDIA-SMI has failed because it couldn't communicate\n", "Fix the driver"),
         (b"\"ID\",\"Process ID\",\"Kernel Name\"\n", "Nsight Compute"),
+        (b"0.91\n0.72\n0.64\n", "no time column and no header"),
+        (b"{'time': 1, 'gpu_util': 97}\n{'time': 2, 'gpu_util': 98}\n", "json.dumps"),
         (b"# gpu pid type sm mem\n 0 4242 C 90 40\n", "a row for each process"),
     ];
     for (bytes, words) in cases {

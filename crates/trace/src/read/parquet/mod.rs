@@ -11,6 +11,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Schema};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::ChunkReader;
 
 use super::columns::{Column, Role};
@@ -45,14 +46,8 @@ pub(super) fn read_counted(
     if builder.parquet_schema().num_columns() > limits::COLUMNS {
         refuse!("more than {} columns. Keep only those about GPUs.", limits::COLUMNS);
     }
-    let footer = builder.metadata().file_metadata();
-    let rows = footer.num_rows().max(1) as f64;
-    let mut pairs = footer.key_value_metadata().into_iter().flatten();
-    let metadata = pairs.find(|pair| pair.key == layout::METADATA_KEY);
-    let has_metadata = metadata.is_some();
-    if let Some(pair) = metadata {
-        output.add_metadata(pair.value.as_deref().unwrap_or_default().as_bytes())?;
-    }
+    let rows = builder.metadata().file_metadata().num_rows().max(1) as f64;
+    let has_metadata = take_metadata(builder.metadata(), output)?;
 
     let schema = Arc::clone(builder.schema());
     let (used, columns) = choose_columns(&schema, output);
@@ -87,6 +82,19 @@ pub(super) fn read_counted(
         Reader::Native(_) => Ok(()),
         Reader::Foreign(reader) => reader.finish(output),
     }
+}
+
+/// Reads what is stored beside the signals, and no rows.
+pub(super) fn read_footer(file: &impl ChunkReader, output: &mut Output) -> Outcome {
+    let footer = guarded(|| ParquetMetaDataReader::new().parse_and_finish(file))?;
+    take_metadata(&footer, output).map(drop)
+}
+
+/// Passes on our metadata, and says whether the footer has any.
+fn take_metadata(footer: &ParquetMetaData, output: &mut Output) -> Outcome<bool> {
+    let mut pairs = footer.file_metadata().key_value_metadata().into_iter().flatten();
+    let Some(pair) = pairs.find(|pair| pair.key == layout::METADATA_KEY) else { return Ok(false) };
+    output.add_metadata(pair.value.as_deref().unwrap_or_default().as_bytes()).map(|()| true)
 }
 
 /// The columns that are worth decoding, and their places in the file.

@@ -39,10 +39,12 @@ pub(super) fn header(lines: &[&[u8]], output: &mut Output) -> Outcome<Option<Hea
     if !splitter.split(lines[0], 0).iter().any(is_number) || preview.rows.len() * 2 < lines.len() {
         return Ok(None);
     }
-    if names.iter().any(|name| name == "timestamp") {
-        refuse!("no header, and no units to tell its columns by. {ADVICE}");
-    }
-    refuse!("no time column and no header. {ADVICE}")
+    // Nothing says that these numbers are about a GPU. They could be a job's losses.
+    let cause = match names.iter().any(|name| name == "timestamp") {
+        true => "no header, and no units to tell its columns by.",
+        false => "no time column and no header.",
+    };
+    Err(Stop::Unrecognised(format!("{cause} {ADVICE}")))
 }
 
 fn named(
