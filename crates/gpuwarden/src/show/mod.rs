@@ -1,5 +1,6 @@
 //! How verdicts look in a terminal.
 
+mod places;
 pub(crate) mod reports;
 pub(crate) mod strip;
 
@@ -29,10 +30,9 @@ pub(crate) fn colour(verdict: Verdict) -> Option<AnsiColor> {
 /// The terminal's columns and lines, or without one, `COLUMNS` and `LINES`.
 pub(crate) fn screen_size() -> (Option<u16>, Option<u16>) {
     let variable = |name| std::env::var(name).ok()?.parse().ok().filter(|&size| size > 0);
-    match ratatui::crossterm::terminal::size() {
-        Ok((columns @ 1.., lines)) if std::io::stdout().is_terminal() => {
-            (Some(columns), Some(lines))
-        }
+    // Asking with no terminal at hand would start `tput`, twice.
+    match std::io::stdout().is_terminal().then(ratatui::crossterm::terminal::size) {
+        Some(Ok((columns @ 1.., lines))) => (Some(columns), Some(lines)),
         _ => (variable("COLUMNS"), variable("LINES")),
     }
 }
@@ -63,13 +63,14 @@ pub(crate) fn fit(text: &str, width: usize) -> String {
     format!("{cut}{}", " ".repeat(width.saturating_sub(cut.width())))
 }
 
-/// Like [`fit`], but cut at the start, since a path's end tells most.
-pub(crate) fn fit_end(text: &str, width: usize) -> String {
+/// Like [`fit`], but cut in the middle, since logs' names differ at either end.
+pub(crate) fn fit_ends(text: &str, width: usize) -> String {
     if text.width() <= width {
         return fit(text, width);
     }
-    let tail: Vec<char> = take(text.chars().rev(), width.saturating_sub(1)).collect();
-    fit(&String::from_iter(['…'].into_iter().chain(tail.into_iter().rev())), width)
+    let head: String = take(text.chars(), width / 2).collect();
+    let tail = Vec::from_iter(take(text.chars().rev(), width.saturating_sub(head.width() + 1)));
+    fit(&format!("{head}…{}", String::from_iter(tail.into_iter().rev())), width)
 }
 
 fn take(text: impl Iterator<Item = char>, mut columns: usize) -> impl Iterator<Item = char> {
@@ -85,7 +86,7 @@ mod tests {
     #[test]
     fn wide_letters_keep_the_columns_straight() {
         assert_eq!(fit("日本語のログ", 6), "日本… ");
-        assert_eq!(fit_end("logs/日本語.csv", 8), "…語.csv ");
+        assert_eq!(fit_ends("日本語のログ.csv", 11), "日本…グ.csv");
         assert_eq!(fit("gpu", 5), "gpu  ");
     }
 }

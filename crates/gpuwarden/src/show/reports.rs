@@ -8,11 +8,12 @@ use gpuwarden_trace::Gpu;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use super::{card, colour, fit, fit_end, number, percent, strip};
-use crate::output::{BOLD, DIM, count, plain, span};
+use super::{card, colour, fit, fit_ends, number, percent, places, strip};
+use crate::output::{BOLD, DIM, count, span};
 
 /// The verdict, its confidence, the time, and the spaces between all columns.
 const FIXED_COLUMNS: usize = 9 + 4 + 6 + 6 * 2;
+const SHORTEST_TIMELINE: usize = 14;
 const MOST_SEGMENTS: usize = 12;
 
 /// A report, and the log that it is about.
@@ -36,17 +37,6 @@ impl Row {
         let Report { index, ref name, mig_instance, .. } = self.report;
         Gpu { index, name: name.clone(), mig_instance, ..Gpu::default() }
     }
-
-    /// The log's name, and the host too where the log covers several.
-    fn place(&self, all: &[Self]) -> String {
-        let has_others = || {
-            all.iter().any(|row| row.source == self.source && row.report.host != self.report.host)
-        };
-        match &self.report.host {
-            Some(host) if has_others() => plain(&format!("{} {host}", self.source)),
-            _ => plain(&self.source),
-        }
-    }
 }
 
 fn style(verdict: Verdict) -> Style {
@@ -64,16 +54,18 @@ pub(crate) fn table(text: &mut String, rows: &[Row]) -> fmt::Result {
     let gpus = widest(&|row| number(&row.gpu()), "GPU");
     let free = width().saturating_sub(FIXED_COLUMNS + gpus);
     let cards = widest(&|row| card(&row.gpu()), "CARD").min(free / 4);
-    let places = widest(&|row| row.place(rows), "SOURCE").min(free * 2 / 5);
-    let timeline = free - cards - places;
-    let (source, gpu, name) = (fit("SOURCE", places), fit("GPU", gpus), fit("CARD", cards));
+    let room = (free - cards).saturating_sub(SHORTEST_TIMELINE.max(free / 3));
+    let places = places::short(rows, room);
+    let sources = places.iter().map(|p| p.width()).fold("SOURCE".len(), usize::max).min(room);
+    let timeline = free - cards - sources;
+    let (source, gpu, name) = (fit("SOURCE", sources), fit("GPU", gpus), fit("CARD", cards));
     writeln!(text, "{BOLD}{source}  {gpu}  {name}  VERDICT    SURE    TIME  TIMELINE{BOLD:#}")?;
-    for row in rows {
+    for (row, place) in rows.iter().zip(&places) {
         let (report, bold) = (&row.report, style(row.report.class).bold());
         write!(
             text,
             "{}  {}  {}  {bold}{:<9}{bold:#}  {:>4}  {:>6}  ",
-            fit_end(&row.place(rows), places),
+            fit_ends(place, sources),
             fit(&number(&row.gpu()), gpus),
             fit(&card(&row.gpu()), cards),
             report.class,
@@ -97,10 +89,10 @@ pub(crate) fn tally(text: &mut String, rows: &[Row]) -> fmt::Result {
 }
 
 pub(crate) fn reasons(text: &mut String, rows: &[Row]) -> fmt::Result {
-    for row in rows {
+    for (row, place) in rows.iter().zip(places::full(rows)) {
         let (report, bold) = (&row.report, style(row.report.class).bold());
         let gpu = report.index.map_or(String::new(), |_| format!(", GPU {}", number(&row.gpu())));
-        write!(text, "\n{BOLD}{}{gpu}:{BOLD:#} {bold}{}{bold:#}", row.place(rows), report.class)?;
+        write!(text, "\n{BOLD}{place}{gpu}:{BOLD:#} {bold}{}{bold:#}", report.class)?;
         match report.best_guess.filter(|&guess| Verdict::Is(guess) != report.class) {
             Some(guess) => {
                 let odds = percent(report.probabilities.map(|all| all.of(Verdict::Is(guess))));

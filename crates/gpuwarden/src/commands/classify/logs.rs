@@ -1,16 +1,19 @@
 //! Reads logs side by side. One that cannot be read costs only its own verdicts.
 
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use gpuwarden_detect::{Classifier, Model};
 use gpuwarden_trace::read::{self, Source};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::Verdicts;
+use super::{Verdicts, relay};
 use crate::output;
 use crate::show::reports::Row;
+
+/// What `lab` keeps beside a folder's logs: a plan, its ledger and tables of labels.
+const COMPANIONS: [&str; 4] = ["plan.json", "ledger.jsonl", "index.csv", "truth.csv"];
 
 /// How the reading of one source went.
 #[derive(Default, Serialize)]
@@ -32,7 +35,7 @@ pub(super) fn classify<'m>(
     let mut sources = Vec::new();
     for path in paths {
         match read::discover(path) {
-            Ok(found) => sources.extend(found),
+            Ok(found) => sources.extend(found.into_iter().filter(|s| !is_companion(s))),
             Err(error) => verdicts.sources.push(Account {
                 source: path.display().to_string(),
                 error: Some(error.to_string()),
@@ -42,7 +45,9 @@ pub(super) fn classify<'m>(
     }
     let (_progress, bytes) = output::reading(sources.iter().map(Source::size_bytes).sum());
     options.progress = Some(bytes);
-    let judged: Vec<_> = sources.par_iter().map(|source| judge(model, source, &options)).collect();
+    let has_spare_cores = 2 * sources.len() <= rayon::current_num_threads();
+    let judge = |source| judge(model, source, &options, has_spare_cores);
+    let judged: Vec<_> = sources.par_iter().map(judge).collect();
     for (rows, account) in judged {
         verdicts.gpus.extend(rows);
         verdicts.sources.push(account);
@@ -50,12 +55,24 @@ pub(super) fn classify<'m>(
     verdicts
 }
 
-fn judge(model: &Model, source: &Source, options: &read::Options) -> (Vec<Row>, Account) {
+fn is_companion(source: &Source) -> bool {
+    !source.is_named() && COMPANIONS.iter().any(|name| Path::new(source.name()).ends_with(name))
+}
+
+fn judge(
+    model: &Model,
+    source: &Source,
+    options: &read::Options,
+    has_spare_core: bool,
+) -> (Vec<Row>, Account) {
     let mut classifier = Classifier::new(model);
-    let outcome = source.read(options, &mut |track, sample| {
-        classifier.push(track, sample);
-        ControlFlow::Continue(())
-    });
+    let outcome = match has_spare_core {
+        true => relay::read(source, options, |track, sample| classifier.push(track, sample)),
+        false => source.read(options, &mut |track, sample| {
+            classifier.push(track, sample);
+            ControlFlow::Continue(())
+        }),
+    };
     let mut account = Account { source: source.name().to_owned(), ..Account::default() };
     match outcome {
         Ok(summary) => {
@@ -66,9 +83,7 @@ fn judge(model: &Model, source: &Source, options: &read::Options) -> (Vec<Row>, 
             return (Row::all(source.name(), classifier), account);
         }
         Err(error) if error.is_unrecognised() && !source.is_named() => {
-            account
-                .warnings
-                .push(format!("{}: skipped, since it is not a GPU log.", source.name()));
+            account.warnings.push(format!("skipped {error}"));
         }
         Err(error) => account.error = Some(error.to_string()),
     }

@@ -2,6 +2,7 @@
 
 mod live;
 mod logs;
+mod relay;
 
 use std::fmt::Write;
 use std::path::PathBuf;

@@ -44,7 +44,7 @@ pub(crate) struct RunArgs {
     /// Start no run that would end after this much time; a later call carries on
     #[arg(long, value_name = "TIME", value_parser = duration)]
     budget: Option<Duration>,
-    /// A Python that has PyTorch, transformers, timm, peft, JAX and CuPy
+    /// A Python that has PyTorch, torchvision, transformers, JAX, Optax and CuPy
     #[arg(long, value_name = "PATH", default_value = "python3")]
     python: PathBuf,
     /// Report as JSON

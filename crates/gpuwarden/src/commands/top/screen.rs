@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anstyle::AnsiColor;
 use gpuwarden_detect::Verdict;
-use gpuwarden_trace::{Process, Signal};
+use gpuwarden_trace::{Gpu, Process, Signal};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
@@ -16,11 +16,14 @@ use unicode_width::UnicodeWidthStr;
 
 use super::board::{Board, Card};
 use crate::output::{count, plain};
-use crate::show::{self, fit, strip};
+use crate::show::{self, fit, fit_ends, strip};
 
 /// The selection mark, the verdict, its confidence, three readings and the spaces between columns.
 const FIXED_COLUMNS: u16 = 1 + 9 + 4 + 4 + 6 + 5 + 8;
 const FEWEST_DETAIL_LINES: u16 = 5;
+/// With fewer columns to spare, the card and the processes are left to the details.
+const FEWEST_FREE_COLUMNS: u16 = 20;
+const LONGEST_HOST: usize = 12;
 
 pub(super) struct Screen {
     replay: Option<String>,
@@ -72,7 +75,8 @@ impl Screen {
         self.title(board, &cards, title, buffer);
         StatefulWidget::render(self::table(&cards, area.width), table, buffer, &mut self.table);
         if let Some(card) = cards.get(selected) {
-            self::details(card).render(details, buffer);
+            let unseen = cards.len().saturating_sub(usize::from(table.height.saturating_sub(1)));
+            self::details(card, covers_several_hosts(&cards), unseen).render(details, buffer);
         }
     }
 
@@ -88,13 +92,11 @@ impl Screen {
                 plain(cards.first().and_then(|card| card.gpu.host.as_deref()).unwrap_or("live"))
             }
         };
-        let summary = format!(
-            "  {place}  {}: {}",
-            count(cards.len(), "GPU"),
-            Vec::from_iter(each).join(", ")
-        );
+        let tally = format!("{}: {}", count(cards.len(), "GPU"), Vec::from_iter(each).join(", "));
         let keys = if self.is_interactive { " ↑↓ select  q quit" } else { "" };
         let room = usize::from(area.width).saturating_sub("gpuwarden".len() + keys.width());
+        let left = room.saturating_sub(tally.width() + 4).max(LONGEST_HOST);
+        let summary = format!("  {}  {tally}", fit_ends(&place, left).trim_end());
         Line::from(vec!["gpuwarden".bold(), fit(&summary, room).into(), keys.dim()])
             .render(area, buffer);
     }
@@ -113,13 +115,27 @@ fn style(verdict: Verdict) -> Style {
     })
 }
 
+fn covers_several_hosts(cards: &[&Card]) -> bool {
+    cards.windows(2).any(|pair| pair[0].gpu.host != pair[1].gpu.host)
+}
+
 fn table(cards: &[&Card], width: u16) -> Table<'static> {
-    let widest = |cell: fn(&gpuwarden_trace::Gpu) -> String| {
+    let with_hosts = covers_several_hosts(cards);
+    let number = |gpu: &Gpu| match gpu.host.as_deref().filter(|_| with_hosts) {
+        Some(host) => {
+            format!("{} {}", fit_ends(&plain(host), LONGEST_HOST).trim_end(), show::number(gpu))
+        }
+        None => show::number(gpu),
+    };
+    let widest = |cell: &dyn Fn(&Gpu) -> String| {
         cards.iter().map(|card| cell(&card.gpu).width()).fold(3, usize::max).min(99) as u16
     };
-    let numbers = widest(show::number);
+    let numbers = widest(&number);
     let free = width.saturating_sub(FIXED_COLUMNS + numbers);
-    let (names, processes) = (widest(show::card).max(4).min(free / 4), (free * 3 / 10).min(32));
+    let (names, processes) = match free < FEWEST_FREE_COLUMNS {
+        true => (0, 0),
+        false => (widest(&show::card).max(4).min(free / 4), (free * 3 / 10).min(32)),
+    };
     let history = free - names - processes;
     let right = |text: String| Line::from(text).right_aligned();
     let row = |card: &&Card| {
@@ -131,7 +147,7 @@ fn table(cards: &[&Card], width: u16) -> Table<'static> {
         let shown = card.history.len().saturating_sub(history.into());
         let runs = strip::draw(&Vec::from_iter(card.history.range(shown..).copied()));
         Row::new([
-            right(show::number(&card.gpu)),
+            right(number(&card.gpu)),
             fit(&show::card(&card.gpu), names.into()).into(),
             Line::styled(card.class.name(), style(card.class).bold()),
             right(show::percent(card.confidence)),
@@ -165,7 +181,8 @@ fn summary(processes: &[Process], width: usize) -> String {
     fit(&name(largest), width.saturating_sub(rest.len())).trim_end().to_owned() + &rest
 }
 
-fn details(card: &Card) -> Paragraph<'static> {
+/// `unseen` counts the GPUs that the table has no lines for.
+fn details(card: &Card, with_host: bool, unseen: usize) -> Paragraph<'static> {
     let mut lines = vec![Line::from(plain(&card.reasons.join(" ")))];
     let process = |process: &Process| {
         let facts = [
@@ -183,8 +200,12 @@ fn details(card: &Card) -> Paragraph<'static> {
         lines.push(Line::from(vec!["Processes: ".bold(), all.into()]));
     }
     lines.extend(card.advice.clone().map(|advice| Line::from(advice).dim()));
-    let title = format!("GPU {} {} ", show::number(&card.gpu), show::card(&card.gpu));
-    let block =
-        Block::new().borders(Borders::TOP).border_style(Style::new().dim()).title(title.bold());
+    let host = card.gpu.host.as_deref().filter(|_| with_host).map(plain).unwrap_or_default();
+    let title = format!("{host} GPU {} {}", show::number(&card.gpu), show::card(&card.gpu));
+    let mut block = Block::new().borders(Borders::TOP).border_style(Style::new().dim());
+    block = block.title(format!("{} ", title.trim()).bold());
+    if unseen > 0 {
+        block = block.title(Line::from(format!(" {unseen} more ↑↓")).right_aligned());
+    }
     Paragraph::new(lines).wrap(Wrap { trim: true }).block(block)
 }

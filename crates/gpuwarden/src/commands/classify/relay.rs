@@ -1,0 +1,76 @@
+//! Reads a log on one core while another takes its samples.
+
+use std::ops::ControlFlow;
+use std::sync::mpsc;
+use std::{mem, panic, thread};
+
+use gpuwarden_trace::read::{Error, Options, Source, Summary};
+use gpuwarden_trace::{Sample, Signal, Track};
+
+/// Large enough that threads seldom wait, and small enough to stay in the processor's cache.
+const BATCH_ROWS: usize = 2048;
+const QUEUED_BATCHES: usize = 8;
+
+/// A sample has room for every signal and holds few, so only its readings cross between cores.
+#[derive(Default)]
+struct Batch {
+    new_tracks: Vec<Track>,
+    /// Each row's track, its time, and where its readings end.
+    rows: Vec<(usize, i64, usize)>,
+    readings: Vec<(Signal, f64)>,
+}
+
+/// Like [`Source::read`], with the same samples in the same order.
+pub(super) fn read(
+    source: &Source,
+    options: &Options,
+    mut sink: impl FnMut(&Track, &Sample),
+) -> Result<Summary, Error> {
+    let (sender, batches) = mpsc::sync_channel(QUEUED_BATCHES);
+    thread::scope(|scope| {
+        let reader = scope.spawn(move || send(source, options, &sender));
+        let mut tracks = Vec::new();
+        for batch in batches {
+            tracks.extend(batch.new_tracks);
+            let mut start = 0;
+            for (track, time_ns, end) in batch.rows {
+                let mut sample = Sample::new(time_ns);
+                for &(signal, value) in &batch.readings[mem::replace(&mut start, end)..end] {
+                    sample.set(signal, value);
+                }
+                sink(&tracks[track], &sample);
+            }
+        }
+        reader.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
+    })
+}
+
+fn send(
+    source: &Source,
+    options: &Options,
+    sender: &mpsc::SyncSender<Batch>,
+) -> Result<Summary, Error> {
+    let (mut batch, mut tracks) = (Batch::default(), 0);
+    let outcome = source.read(options, &mut |track, sample| {
+        if track.number == tracks {
+            batch.new_tracks.push(track.clone());
+            tracks += 1;
+        }
+        batch.readings.extend(sample.iter());
+        batch.rows.push((track.number, sample.time_ns, batch.readings.len()));
+        if batch.rows.len() < BATCH_ROWS {
+            return ControlFlow::Continue(());
+        }
+        let next = Batch {
+            new_tracks: Vec::new(),
+            rows: Vec::with_capacity(BATCH_ROWS),
+            readings: Vec::with_capacity(batch.readings.len()),
+        };
+        sender
+            .send(mem::replace(&mut batch, next))
+            .map_or(ControlFlow::Break(()), ControlFlow::Continue)
+    });
+    // The other end is gone only if it has panicked, and then the scope says so.
+    let _ = sender.send(batch);
+    outcome
+}
