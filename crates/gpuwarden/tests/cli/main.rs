@@ -2,9 +2,12 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a helper that fails should fail its test")]
 
+mod classify;
 mod convert;
 mod doctor;
 mod lab_corpus;
+mod lab_model;
 mod manual;
 mod record;
 mod support;
+mod top;

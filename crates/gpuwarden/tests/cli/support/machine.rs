@@ -9,7 +9,7 @@ use std::{env, fs};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use super::{Finished, Recording, Running};
+use super::{Finished, Recording, Running, corpus};
 
 const LIBRARIES: [(&str, &str); 3] =
     [("nvml.c", "libnvidia-ml.so.1"), ("cuda.c", "libcuda.so.1"), ("cupti.c", "libcupti.so.13")];
@@ -96,6 +96,11 @@ impl Machine {
 
     pub(crate) fn link(&self, name: &str, target: impl AsRef<Path>) {
         symlink(target, self.vacate(name)).unwrap();
+    }
+
+    /// Copies a recording from the corpus.
+    pub(crate) fn fetch(&self, run: &str, name: &str) {
+        self.write(name, fs::read(corpus(&format!("{run}.parquet"))).unwrap());
     }
 
     /// `gpuwarden` with these arguments, which are split at spaces.

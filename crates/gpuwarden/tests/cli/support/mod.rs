@@ -1,15 +1,19 @@
 //! A fake machine to run commands on, and ways to look at what they leave behind.
 
+mod corpus;
 mod machine;
 mod process;
 mod recording;
+mod terminal;
 
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub(crate) use self::corpus::{assert_true_of, corpus, gpus, smi_log};
 pub(crate) use self::machine::{Machine, fakes, uuid};
 pub(crate) use self::process::{Finished, Running};
 pub(crate) use self::recording::Recording;
+pub(crate) use self::terminal::Terminal;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 

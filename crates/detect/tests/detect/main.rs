@@ -1,0 +1,9 @@
+//! Verdicts on real recordings, on what is left of them, and on nonsense.
+
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod model_file;
+mod properties;
+mod signals;
+mod support;
+mod timelines;

@@ -1,0 +1,127 @@
+//! Stored models. `fixtures/v1.model` stands for those that sites have fitted, and is never remade.
+
+use gpuwarden_detect::{Class, Model, Verdict};
+use gpuwarden_trace::Signal::*;
+use gpuwarden_trace::{Sample, Signal, Tier, Track};
+
+use crate::support::{Run, SECOND_NS, assert_says};
+
+const V1: &[u8] = include_bytes!("../fixtures/v1.model");
+const FIRST_LINE: &[u8] = b"gpuwarden model 1\n";
+
+fn refusal(bytes: &[u8]) -> String {
+    Model::from_bytes(bytes).map(drop).unwrap_err().to_string()
+}
+
+/// The fixture with other contents, under a checksum that suits them.
+fn repacked(edit: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    let mut contents = zstd::decode_all(&V1[FIRST_LINE.len()..]).unwrap();
+    edit(&mut contents);
+    [FIRST_LINE, &zstd::encode_all(&contents[..], 1).unwrap()].concat()
+}
+
+/// Half a minute at 10 Hz of readings that dip in one second out of four.
+fn pulsing() -> Run {
+    const LEVELS: [(Signal, f64, f64); 15] = [
+        (GpuUtilization, 98.0, 80.0),
+        (MemUtilization, 45.0, 30.0),
+        (MemUsed, 9000.0, 9000.0),
+        (MemTotal, 140_000.0, 140_000.0),
+        (PowerDraw, 520.0, 430.0),
+        (PowerLimit, 700.0, 700.0),
+        (PcieRx, 40.0, 300.0),
+        (PcieTx, 10.0, 10.0),
+        (SmActive, 85.0, 60.0),
+        (SmOccupancy, 40.0, 30.0),
+        (TensorActive, 6.0, 2.0),
+        (DramActive, 35.0, 20.0),
+        (Fp64Active, 1.0, 0.0),
+        (Fp32Active, 9.0, 6.0),
+        (IntActive, 15.0, 10.0),
+    ];
+    let sample = |tick: i64| {
+        let mut sample = Sample::new(tick * SECOND_NS / 10);
+        for (signal, high, low) in LEVELS {
+            sample.set(signal, if tick % 40 < 30 { high } else { low });
+        }
+        sample
+    };
+    Run { track: Track::default(), samples: (0..300).map(sample).collect() }
+}
+
+#[test]
+fn a_model_of_format_1_opens_and_says_what_it_always_has() {
+    let model = Model::from_bytes(V1).unwrap();
+    assert_eq!(
+        model.id(),
+        "sha256:1bf9cf98c89332a38896edf7c77ac81d164163e07a8b3aa43ebb8ca59914e143"
+    );
+    let keeps: [fn(Signal) -> bool; 4] = [
+        |_| true,
+        |signal| signal.tier() == Tier::Basic,
+        |signal| signal < PcieTx,
+        |signal| signal == GpuUtilization,
+    ];
+    let pinned = [
+        [0.3917, 0.3917, 0.0722, 0.0722, 0.0722],
+        [0.3868, 0.3868, 0.0755, 0.0755, 0.0755],
+        [0.3367, 0.3367, 0.1088, 0.1088, 0.1088],
+        [0.3329, 0.3329, 0.1475, 0.0933, 0.0933],
+    ];
+    for (keeps, pinned) in keeps.into_iter().zip(pinned) {
+        let all = pulsing().keeping(keeps).report_by(&model).probabilities.unwrap();
+        let found = Vec::from_iter(Class::ALL.iter().map(|&class| all.of(Verdict::Is(class))));
+        assert!(found.iter().zip(pinned).all(|(a, b)| (a - b).abs() < 0.002), "{found:?}");
+    }
+}
+
+#[test]
+fn a_model_that_is_stored_again_says_the_same() {
+    let model = Model::from_bytes(V1).unwrap();
+    let copy = Model::from_bytes(&model.to_bytes().unwrap()).unwrap();
+    assert_eq!(pulsing().report_by(&copy).probabilities, pulsing().report_by(&model).probabilities);
+}
+
+#[test]
+fn another_kind_of_file_is_not_a_model() {
+    for bytes in [&b""[..], b"PAR1", b"timestamp,utilization.gpu\n"] {
+        assert_says(&refusal(bytes), "not a gpuwarden model");
+    }
+}
+
+#[test]
+fn a_newer_format_or_feature_asks_for_a_newer_release() {
+    assert_says(&refusal(b"gpuwarden model 999\nanything"), "format 999 needs a newer gpuwarden");
+    let renamed = repacked(|contents| {
+        let at = contents.windows(5).position(|word| word == b"slack").unwrap();
+        contents[at..at + 5].copy_from_slice(b"novel");
+    });
+    assert_says(&refusal(&renamed), "\"novel\" needs a newer gpuwarden");
+}
+
+#[test]
+fn a_file_that_is_cut_short_or_has_a_flipped_bit_is_damaged() {
+    assert_says(&refusal(b"gpuwarden model one\n"), "damaged");
+    for at in (FIRST_LINE.len()..V1.len()).step_by(V1.len() / 50).chain([V1.len() - 1]) {
+        let mut flipped = V1.to_vec();
+        flipped[at] ^= 0x10;
+        assert_says(&refusal(&flipped), "damaged");
+        assert_says(&refusal(&V1[..at]), "Fit it again");
+    }
+}
+
+#[test]
+fn wrong_contents_under_a_good_checksum_are_refused_or_harmless() {
+    let (run, mut refused) = (pulsing(), 0);
+    for step in 0..150 {
+        let edited = repacked(|contents| {
+            let at = step * contents.len() / 150;
+            contents[at] ^= 0x55;
+        });
+        match Model::from_bytes(&edited) {
+            Ok(model) => assert!(run.report_by(&model).training_probability.unwrap().is_finite()),
+            Err(_) => refused += 1,
+        }
+    }
+    assert!(refused > 0);
+}
