@@ -169,4 +169,14 @@ fn sealed_families_are_judged_only_on_request_and_test_folders_are_never_fitted_
     let opened = machine.run("lab evaluate site --sealed").succeeded().stdout;
     let (before, sealed) = opened.split_once("site: sealed families").unwrap();
     assert!(!before.contains("rendering") && sealed.contains("rendering  1 "), "{opened}");
+    assert!(opened.lines().all(|line| line.len() <= 80), "{opened}");
+}
+
+#[test]
+fn a_test_folder_that_would_be_fitted_on_is_refused() {
+    let machine = with_site();
+    stock(&machine, "site/later", &RUNS[..1]);
+    for test in ["./site", "site/later", "."] {
+        machine.run(&format!("lab evaluate site --test {test}")).failed_with("overlaps site");
+    }
 }

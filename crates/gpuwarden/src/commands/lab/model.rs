@@ -94,6 +94,7 @@ fn store(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
 }
 
 pub(super) fn evaluate(args: &EvaluateArgs) -> anyhow::Result<ExitCode> {
+    args.tests.iter().try_for_each(|test| check_apart(test, &args.inputs.corpora))?;
     let (dataset, tests) = (open(&args.inputs.corpora)?, open(&args.tests)?);
     let progress = output::spinner("Fitting a model for each family and run that is held out");
     let evaluation = gpuwarden_lab::evaluate(&dataset, &tests, args.sealed, args.inputs.seed)?;
@@ -114,6 +115,22 @@ pub(super) fn evaluate(args: &EvaluateArgs) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// A score on runs that the model has seen would be shown as one on runs that it has not.
+fn check_apart(test: &Path, corpora: &[PathBuf]) -> anyhow::Result<()> {
+    let overlaps = |corpus: &&PathBuf| match (test.canonicalize(), corpus.canonicalize()) {
+        (Ok(test), Ok(corpus)) => test.starts_with(&corpus) || corpus.starts_with(&test),
+        _ => false,
+    };
+    if let Some(corpus) = corpora.iter().find(overlaps) {
+        bail!(
+            "--test {} overlaps {}, which the model is fitted on. Keep the two in separate folders.",
+            test.display(),
+            corpus.display()
+        );
+    }
+    Ok(())
+}
+
 fn table(text: &mut String, scores: &[Score]) -> std::fmt::Result {
     let Some(first) = scores.first() else { return Ok(()) };
     let split = match first.split {
@@ -123,15 +140,15 @@ fn table(text: &mut String, scores: &[Score]) -> std::fmt::Result {
         _ => "never fitted on",
     };
     writeln!(text, "{BOLD}{}: {split}{BOLD:#}", plain(&first.set))?;
-    writeln!(
-        text,
-        "{DIM}{:<20}{:>22}{:>22}  TRAINING   FALSELY  OTHER AS      BEST   FLIPPED",
-        "VIEW", "FINER THAN BUSY", "TRUE, OF THOSE"
-    )?;
-    writeln!(text, "{:>74}   ACCUSED        ML     GUESS{DIM:#}", "FOUND")?;
+    writeln!(text, "{DIM}{:<20}{:>24}{:>24}{DIM:#}", "VIEW", "FINER THAN BUSY", "TRUE, OF THOSE")?;
     for score in scores {
         let (decided, correct) = (with_interval(score.decided), with_interval(score.correct));
-        write!(text, "{:<20}{decided:>22}{correct:>22}", score.view.name())?;
+        writeln!(text, "{:<20}{decided:>24}{correct:>24}", score.view.name())?;
+    }
+    writeln!(text, "{DIM}{:<20}  TRAINING   FALSELY  OTHER AS      BEST", "")?;
+    writeln!(text, "{:<20}     FOUND   ACCUSED        ML     GUESS   FLIPPED{DIM:#}", "VIEW")?;
+    for score in scores {
+        write!(text, "{:<20}", score.view.name())?;
         let rest = [score.training_recall, score.false_accusations, score.other_called_ml];
         for rate in rest.into_iter().chain([score.best_guess, score.flipped]) {
             write!(text, "{:>10}", format!("{}/{}", rate.count, rate.total))?;
