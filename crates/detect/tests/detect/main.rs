@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod bursts;
 mod model_file;
 mod properties;
 mod signals;

@@ -4,9 +4,12 @@
 
 mod classify;
 mod convert;
+mod demo;
 mod doctor;
+mod inspect;
 mod lab_corpus;
 mod lab_model;
+mod live_bursts;
 mod manual;
 mod record;
 mod support;

@@ -1,4 +1,5 @@
 /* A stand-in for CUPTI's PM sampling. Every counter of GPU n reads 30 + n.
+ * With the file `burst`, they play its rows of doubles instead, one for each of PLAYED.
  * The file `held` exists while a session has the counters. */
 #include "switches.h"
 
@@ -15,8 +16,23 @@ typedef struct { u64 gpu, room, count; struct { u64 start, end; } records[]; } I
 static const char *OFFERED[] = {
     "TPC.TriageCompute.sm__pipe_tensor_cycles_active_realtime", "sm__pipe_tensor_cycles_active_realtime",
     "dram__read_throughput", "dram__write_throughput", "sm__cycles_active",
-    "FE_A.TriageCompute.gr__dispatch_count", "lts__t_sectors",
+    "FE_A.TriageCompute.gr__dispatch_count", "lts__t_sectors", "sm__inst_executed_realtime",
 };
+static const char *PLAYED[] = {"tensor", "dram__read", "dram__write", "sm__cycles_active", "dispatch", "inst_executed"};
+enum { COLUMNS = sizeof PLAYED / sizeof *PLAYED, MOST_ROWS = 20000 };
+
+static const double *played_row(u64 time_ns) {
+    static double rows[MOST_ROWS][COLUMNS];
+    static size_t count;
+    if (!count && on("burst")) {
+        char path[4096];
+        snprintf(path, sizeof path, "%s/burst", getenv("FAKE_GPU_SWITCHES"));
+        FILE *file = fopen(path, "rb");
+        count = fread(rows, sizeof *rows, MOST_ROWS, file);
+        fclose(file);
+    }
+    return count ? rows[time_ns / 200000 % count] : NULL;
+}
 
 static const char *held_path(void) {
     static char path[4096];
@@ -37,7 +53,7 @@ CALL(cuptiProfilerHostInitialize, int type; char *chip, *image; Host *host;) {
 CALL(cuptiProfilerHostDeinitialize, Host *host;) { free(p->host); return OK; }
 CALL(cuptiProfilerHostGetBaseMetrics, Host *host; int type; const char **names; size_t count;) {
     p->names = OFFERED;
-    p->count = p->type == 0 ? sizeof OFFERED / sizeof *OFFERED : 0;
+    p->count = p->type == 0 ? sizeof OFFERED / sizeof *OFFERED - !on("burst") : 0;
     return OK;
 }
 CALL(cuptiProfilerHostConfigAddMetrics, Host *host; char **names; size_t count;) {
@@ -105,6 +121,11 @@ CALL(cuptiPmSamplingCounterDataGetSampleInfo, Session *session; Image *image; si
     return OK;
 }
 CALL(cuptiProfilerHostEvaluateToGpuValues, Host *host; Image *image; size_t bytes, index; char **names; size_t count; double *values;) {
-    for (size_t i = 0; i < p->count; i++) p->values[i] = 30 + p->image->gpu;
+    const double *row = played_row(p->image->records[p->index].end);
+    for (size_t i = 0; i < p->count; i++) {
+        p->values[i] = 30 + p->image->gpu;
+        for (size_t column = 0; row && column < COLUMNS; column++)
+            if (strstr(p->names[i], PLAYED[column])) p->values[i] = row[column];
+    }
     return OK;
 }

@@ -68,6 +68,15 @@ impl Machine {
         self.write(&format!("switches/{switch}"), "");
     }
 
+    /// Makes every GPU's counters play the burst of a recording from the corpus.
+    pub(crate) fn play_burst(&self, run: &str) {
+        use gpuwarden_trace::Signal::*;
+        let played = [HwTensor, HwDramRead, HwDramWrite, HwSmActive, HwLaunches, HwInst];
+        let rows = Recording::open(&super::corpus(&format!("{run}.parquet"))).rows;
+        let values = rows.iter().flat_map(|(_, sample)| played.map(|signal| sample.get(signal)));
+        self.write("switches/burst", Vec::from_iter(values.flatten().flat_map(f64::to_ne_bytes)));
+    }
+
     pub(crate) fn switch_off(&self, switch: &str) {
         fs::remove_file(self.path(&format!("switches/{switch}"))).unwrap();
     }
