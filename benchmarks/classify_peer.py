@@ -26,6 +26,9 @@ def read(log: Path) -> pd.DataFrame:
     """Reads only the columns that it needs, with Arrow's parser, the fastest that pandas has."""
     names = {"timestamp": "time", " index": "gpu"} | {f" {k}": v for k, v in SIGNALS.items()}
     rows = pd.read_csv(log, engine="pyarrow", usecols=list(names)).rename(columns=names)
+    for name in SIGNALS.values():
+        if not pd.api.types.is_numeric_dtype(rows[name]):
+            rows[name] = rows[name].astype("string[pyarrow]").str.strip(" %MiBWHz").astype(float)
     # A round of GPUs shares one time, so each time is parsed once.
     codes, times = pd.factorize(rows["time"])
     rows["time"] = pd.to_datetime(times, format="%Y/%m/%d %H:%M:%S.%f").floor(WINDOW)[codes]

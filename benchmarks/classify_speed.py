@@ -1,6 +1,7 @@
 """Time and memory of offline `classify` beside pandas with scikit-learn, on one nvidia-smi CSV.
 
-The log repeats the corpus's readings on 8 GPUs at 1 Hz, as `--format=csv,nounits` prints them.
+The log repeats the corpus's readings on 8 GPUs at 1 Hz, as `--format=csv,nounits` prints them,
+or with `--units`, as plain `--format=csv` does.
 Each program runs as a whole process, and the peer's time is also given without its imports.
 Fitting is not timed. Needs pandas, pyarrow and scikit-learn.
 """
@@ -46,7 +47,11 @@ class Job:
     lines: list[str]
 
 
-def load(gpuwarden: str, recording: Path, folder: Path) -> Job:
+def unit_of(title: str) -> str:
+    return title.partition("[")[2].rstrip("]")
+
+
+def load(gpuwarden: str, recording: Path, folder: Path, units: bool) -> Job:
     table = folder / f"{recording.stem}.csv"
     subprocess.run(
         [gpuwarden, "convert", recording, "--out", table], check=True, capture_output=True
@@ -55,7 +60,10 @@ def load(gpuwarden: str, recording: Path, folder: Path) -> Job:
     with table.open() as rows:
         for row in csv.DictReader(rows):
             if all(row.get(name) for name, _, _ in COLUMNS):
-                cells = [f"{float(row[name]):.{decimals}f}" for name, _, decimals in COLUMNS]
+                cells = [
+                    f"{float(row[name]):.{decimals}f} {unit_of(title) if units else ''}".rstrip()
+                    for name, title, decimals in COLUMNS
+                ]
                 lines[row["timestamp"][:19]] = ", ".join([row["gpu_name"], *cells])
     table.unlink()
     label = json.loads(Path(f"{table}.meta.json").read_text())["label"]
@@ -132,12 +140,14 @@ def main() -> None:
     parser.add_argument("--corpus", type=Path, default=HERE.parent / "corpus")
     parser.add_argument("--hours", type=float, default=24, help="the length of the shorter log")
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--units", action="store_true", help="write a unit in every cell")
     options = parser.parse_args()
     results = []
     with tempfile.TemporaryDirectory() as name:
         folder, log = Path(name), Path(name, "gpu.csv")
         recordings = sorted(options.corpus.glob("*.parquet"))
-        jobs = [job for path in recordings if (job := load(options.gpuwarden, path, folder)).lines]
+        loaded = (load(options.gpuwarden, path, folder, options.units) for path in recordings)
+        jobs = [job for job in loaded if job.lines]
         if not jobs:
             sys.exit(f"{options.corpus} holds no recordings. Give the corpus with --corpus.")
         model = fit_peer(jobs, folder)

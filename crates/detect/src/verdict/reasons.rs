@@ -116,7 +116,8 @@ fn work(
         );
     }
     if reasons.is_empty() {
-        reasons.extend(levels());
+        reasons
+            .push(levels().unwrap_or("It did several kinds of work, video among them.".to_owned()));
     }
     if overall.idle_s > 0.1 * overall.work_s && overall.idle_s >= 10.0 {
         let pct = 100.0 * overall.idle_s / (overall.idle_s + overall.work_s);

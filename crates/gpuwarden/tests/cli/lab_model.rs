@@ -180,3 +180,37 @@ fn a_test_folder_that_would_be_fitted_on_is_refused() {
         machine.run(&format!("lab evaluate site --test {test}")).failed_with("overlaps site");
     }
 }
+
+#[test]
+fn a_sealed_run_stays_out_when_its_file_is_named() {
+    let machine = with_site();
+    let plan = fs::read(corpus("plan.json")).unwrap();
+    let family = serde_json::from_slice::<Value>(&plan).unwrap()["sealed_families"][0].take();
+    machine.write("more/plan.json", plan);
+    let relabel = format!(
+        "convert site/sha256d.parquet --out more/run.parquet --family {}",
+        family.as_str().unwrap()
+    );
+    machine.run(&relabel).succeeded();
+    let finished =
+        machine.run("lab train --json --out named.model site more/run.parquet").succeeded();
+    assert_contains(&finished.stderr, "1 sealed run");
+    assert_eq!(finished.json()["model"], train(&machine, "site")["model"]);
+}
+
+#[test]
+fn the_shipped_model_is_the_one_that_the_corpus_gives() {
+    let Some(public) = std::env::var_os("GPUWARDEN_PUBLIC_DATA") else { return };
+    let machine = Machine::new();
+    machine.link("corpus", corpus(""));
+    machine.link("traces", std::path::Path::new(&public).join("traces"));
+    train(&machine, "corpus traces");
+    let odds = |model: &str| {
+        let report = machine.run(&format!("classify --json traces {model}")).succeeded().json();
+        let all = crate::support::gpus(&report, "training_probability");
+        Vec::from_iter(all.iter().filter_map(Value::as_f64))
+    };
+    // The file's bytes depend on how the processor rounds a Fourier transform.
+    let (shipped, rebuilt) = (odds(""), odds("--model site.model"));
+    assert!(shipped.len() > 50 && shipped.iter().zip(rebuilt).all(|(a, b)| (a - b).abs() < 0.02));
+}

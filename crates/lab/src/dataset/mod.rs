@@ -3,7 +3,7 @@
 mod augment;
 mod labels;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
@@ -50,7 +50,6 @@ pub(crate) struct Known {
 struct Folder {
     name: String,
     table: Table,
-    sealed: BTreeSet<String>,
 }
 
 impl Dataset {
@@ -93,6 +92,12 @@ impl Dataset {
         counts
     }
 
+    /// How many runs it leaves out because they are sealed, and how many for their licence.
+    pub fn withheld_runs(&self) -> (usize, usize) {
+        let sealed = self.runs.iter().filter(|run| run.is_sealed).count();
+        (sealed, self.runs.iter().filter(|run| !run.is_fitted()).count() - sealed)
+    }
+
     /// Fits a model, leaving out sealed families and logs whose licence does not allow it.
     pub fn fit(&self, seed: u64) -> Result<Model, Error> {
         self.fit_without(seed, |_| false)
@@ -133,12 +138,8 @@ impl Labelled {
 
 impl Folder {
     fn open(path: &Path) -> Result<Self, Error> {
-        let sealed = match Plan::exists(path) {
-            true => Plan::open(path)?.sealed_families().clone(),
-            false => BTreeSet::new(),
-        };
         let name = path.file_name().unwrap_or(path.as_os_str()).display().to_string();
-        Ok(Self { name, table: Table::open(path)?, sealed })
+        Ok(Self { name, table: Table::open(path)? })
     }
 
     fn load(&self, source: &Source) -> Result<Dataset, Error> {
@@ -159,6 +160,7 @@ impl Folder {
             }
         };
         let family = label.family.clone().or(metadata.family).unwrap_or(source.name().to_owned());
+        let is_sealed = is_sealed(source.name().as_ref(), &family)?;
         let truth = metadata.truth.unwrap_or_default();
         let flops = truth.tensor_flops_per_step.zip(truth.steps_per_second);
         let known = Known {
@@ -169,7 +171,7 @@ impl Folder {
         let run = |(track, samples): (Track, Vec<Sample>)| Labelled {
             set: ending.map_or(self.name.clone(), |ending| format!("{}/*.{ending}", self.name)),
             class,
-            is_sealed: self.sealed.contains(&family),
+            is_sealed,
             is_free: label.allows_fitting(),
             family: family.clone(),
             known,
@@ -183,6 +185,14 @@ impl Folder {
             runs.retain(|run| !run.observations.is_empty());
         }
         Ok(Dataset { runs, warnings: Vec::new() })
+    }
+}
+
+/// The plan beside a recording binds it, however it was named.
+fn is_sealed(log: &Path, family: &str) -> Result<bool, Error> {
+    match log.parent().filter(|folder| Plan::exists(folder)) {
+        Some(folder) => Ok(Plan::open(folder)?.sealed_families().contains(family)),
+        None => Ok(false),
     }
 }
 

@@ -91,11 +91,13 @@ pub fn evaluate(
     verdicts.extend(cross_validate(dataset, Split::Run, seed)?);
     let fitted = dataset.runs.iter().filter(|run| run.is_fitted());
     let fitted: BTreeSet<&str> = fitted.map(|run| run.family.as_str()).collect();
+    let is_open = |run: &&Labelled| unseal || !run.is_sealed;
     let unfitted = dataset.runs.iter().filter_map(|run| match run.is_sealed {
         true => unseal.then_some((run, Split::Sealed)),
         false => (!fitted.contains(run.family.as_str())).then_some((run, Split::Family)),
     });
-    let unseen: Vec<_> = unfitted.chain(tests.runs.iter().map(|run| (run, Split::Test))).collect();
+    let unseen: Vec<_> =
+        unfitted.chain(tests.runs.iter().filter(is_open).map(|run| (run, Split::Test))).collect();
     let judged = unseen.par_iter().map(|&(run, split)| judge(&model, run, split));
     verdicts.extend(judged.collect::<Result<Vec<_>, _>>()?.into_iter().flatten());
     verdicts.sort_by(|a, b| {
@@ -103,9 +105,7 @@ pub fn evaluate(
     });
     let groups = verdicts.chunk_by(|a, b| (&a.set, a.split, a.view) == (&b.set, b.split, b.view));
     let scores = groups.filter_map(Score::of).collect();
-    let mut open = Vec::from_iter(
-        dataset.runs.iter().filter(|run| unseal || !run.is_sealed).chain(&tests.runs),
-    );
+    let mut open = Vec::from_iter(dataset.runs.iter().chain(&tests.runs).filter(is_open));
     open.sort_by_key(|run| &run.set);
     let anatomy = open
         .par_chunk_by(|a, b| a.set == b.set)

@@ -68,6 +68,13 @@ pub(super) fn train(args: &TrainArgs) -> anyhow::Result<ExitCode> {
     store(&args.out, &model.to_bytes()?).with_context(|| format!("cannot write {out}"))?;
     drop(progress);
     let runs = dataset.fitted_runs();
+    let (sealed, unlicensed) = dataset.withheld_runs();
+    if sealed + unlicensed > 0 {
+        let sealed = count(sealed, "sealed run");
+        output::note(format_args!(
+            "Left out {sealed}, and {unlicensed} not under MIT, BSD or Apache."
+        ));
+    }
     if args.inputs.json {
         output::json(&json!({"model": model.id(), "out": out.to_string(), "runs": runs}))?;
     } else {
