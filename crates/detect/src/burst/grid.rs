@@ -137,6 +137,12 @@ impl Grid {
         self.edges[cells.end][channel] - self.edges[cells.start][channel]
     }
 
+    #[inline]
+    pub(super) fn within(&self, cells: Range<usize>) -> Totals {
+        let (start, end) = (&self.edges[cells.start], &self.edges[cells.end]);
+        Totals(std::array::from_fn(|channel| end.0[channel] - start.0[channel]))
+    }
+
     /// When the cells ran, in milliseconds from the burst's start.
     pub(super) fn when(&self, cells: Range<usize>) -> Range<f64> {
         self.edges[cells.start][Channel::Time]..self.edges[cells.end][Channel::Time]

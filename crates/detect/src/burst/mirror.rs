@@ -6,7 +6,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::grid::{Channel, Grid};
+use super::grid::{Channel, Grid, Totals};
 
 const BINS: usize = 6;
 /// The least that a forward pass can hold and still show a shape.
@@ -98,52 +98,55 @@ fn scan(grid: &Grid) -> Vec<(f64, Halves)> {
                 let start = pivot + scaled(pause);
                 STRETCHES.map(|stretch| start..start + scaled(stretch))
             });
+            let (totals, mut bins) = (grid.within(forward.clone()), None);
+            let scored = backwards.filter(|backward| backward.end <= grid.cells());
             let scored =
-                backwards.filter(|backward| backward.end <= grid.cells()).filter_map(|backward| {
-                    let halves = Halves { forward: forward.clone(), backward };
-                    halves.score(grid).map(|score| (score, halves))
-                });
-            found.extend(scored.max_by(|a, b| a.0.total_cmp(&b.0)));
+                scored.filter(|backward| is_plausible(&totals, &grid.within(backward.clone())));
+            let scored = scored.map(|backward| {
+                let bins = bins.get_or_insert_with(|| binned(grid, &forward));
+                (score(bins, &binned(grid, &backward)), backward)
+            });
+            let best =
+                scored.filter(|(score, _)| *score >= WEAKEST).max_by(|a, b| a.0.total_cmp(&b.0));
+            found.extend(best.map(|(score, backward)| (score, Halves { forward, backward })));
         }
     }
     found
 }
 
-impl Halves {
-    fn score(&self, grid: &Grid) -> Option<f64> {
-        let ratio = |channel| {
-            grid.sum(channel, self.backward.clone()) / grid.sum(channel, self.forward.clone())
-        };
-        // No score can reach `WEAKEST` on a much smaller rise, and the logarithms are dear.
-        let plausible = (1.0 + 2.0 * NOISE..RISE.1.exp())
-            .contains(&(ratio(Channel::Read) / ratio(Channel::Write)))
-            && BOUNDS.iter().all(|(channel, bounds)| bounds.contains(&ratio(*channel)));
-        let (rise, disagreement) = plausible.then(|| self.compare(grid))?;
-        Some(rise.min(RISE.0) / disagreement).filter(|&score| score >= WEAKEST)
-    }
+/// No score can reach `WEAKEST` on a much smaller rise, and scoring is dear.
+fn is_plausible(forward: &Totals, backward: &Totals) -> bool {
+    let ratio = |channel| backward[channel] / forward[channel];
+    (1.0 + 2.0 * NOISE..RISE.1.exp()).contains(&(ratio(Channel::Read) / ratio(Channel::Write)))
+        && BOUNDS.iter().all(|(channel, bounds)| bounds.contains(&ratio(*channel)))
+}
 
-    /// The mean rise in reads for each write, and the pooled deviation of the pairs' log ratios.
-    fn compare(&self, grid: &Grid) -> (f64, f64) {
-        let bin = |half: &Range<usize>, number: usize| {
-            half.start + half.len() * number / BINS..half.start + half.len() * (number + 1) / BINS
-        };
-        let ratios = |channel: Channel| -> [f32; BINS] {
-            let amount = |cells: Range<usize>| {
-                grid.sum(channel, cells.clone()) + FLOOR_PCT * grid.sum(Channel::Busy, cells)
-            };
-            std::array::from_fn(|number| {
-                ((amount(bin(&self.backward, BINS - 1 - number))
-                    / amount(bin(&self.forward, number))) as f32)
-                    .ln()
-            })
-        };
-        let (reads, writes) = (ratios(Channel::Read), ratios(Channel::Write));
-        let rises: [f32; BINS] = std::array::from_fn(|number| reads[number] - writes[number]);
-        let mean = |values: &[f32; BINS]| values.iter().sum::<f32>() / BINS as f32;
-        let variance =
-            |values: &[f32; BINS]| mean(&values.map(|value| value * value)) - mean(values).powi(2);
-        let all = [rises, writes, ratios(Channel::Instructions)];
-        let pooled = all.iter().map(variance).sum::<f32>() / all.len() as f32;
-        (mean(&rises).into(), f64::from(pooled.max(0.0).sqrt()) + NOISE)
+/// Each bin's reads, writes and instructions.
+type Bins = [[f32; 3]; BINS];
+
+fn binned(grid: &Grid, half: &Range<usize>) -> Bins {
+    let edge = |number: usize| half.start + half.len() * number / BINS;
+    std::array::from_fn(|number| {
+        let bin = grid.within(edge(number)..edge(number + 1));
+        let floor = FLOOR_PCT * bin[Channel::Busy];
+        [Channel::Read, Channel::Write, Channel::Instructions]
+            .map(|channel| (bin[channel] + floor) as f32)
+    })
+}
+
+/// The mean rise in reads for each write, over the pooled deviation of the pairs' log ratios.
+fn score(forward: &Bins, backward: &Bins) -> f64 {
+    let (mut sums, mut squares) = ([0.0_f32; 3], 0.0);
+    for (forward, backward) in forward.iter().zip(backward.iter().rev()) {
+        let [reads, writes, instructions] =
+            std::array::from_fn(|at| (backward[at] / forward[at]).ln());
+        for (sum, ratio) in sums.iter_mut().zip([reads - writes, writes, instructions]) {
+            *sum += ratio / BINS as f32;
+            squares += ratio * ratio / BINS as f32;
+        }
     }
+    let variance = (squares - sums.iter().map(|mean| mean * mean).sum::<f32>()) / 3.0;
+    // A bin without any work gives NaN, which must not pass for a rise.
+    let rise = f64::from(sums[0]).clamp(0.0, RISE.0);
+    rise / (f64::from(variance.max(0.0).sqrt()) + NOISE)
 }
