@@ -10,6 +10,9 @@ use crate::error::Error;
 const STEP_TOLERANCE: f64 = 0.03;
 const FLOP_TOLERANCE: f64 = 0.05;
 
+/// Picks a true figure and the measured one.
+type Pair = fn(&Known, &Anatomy) -> (Option<f64>, Option<f64>);
+
 /// How well one folder's bursts were measured. A figure that is withheld counts as wrong.
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
@@ -43,7 +46,7 @@ pub(super) fn score(runs: &[&Labelled]) -> Result<Option<AnatomyScore>, Error> {
                 .map(|anatomy| (known, anatomy)),
         );
     }
-    let rate = |pair: fn(&Known, &Anatomy) -> (Option<f64>, Option<f64>), tolerance: f64| {
+    let rate = |pair: Pair, tolerance: f64| {
         let pairs = measured.iter().map(|(known, anatomy)| pair(known, anatomy));
         let is_near = |truth: f64, found: Option<f64>| {
             found.is_some_and(|found| (found / truth - 1.0).abs() <= tolerance)
