@@ -33,3 +33,4 @@ pub use burst::{Anatomy, Bottleneck, Inspection, Inspector, Phase, PhaseKind, Si
 pub use class::{Class, Probabilities, Verdict};
 pub use model::{Example, Model, ModelError, Observation};
 pub use verdict::{Classifier, Finding, Report, Segment, observe};
+pub use watch::Tenancy;

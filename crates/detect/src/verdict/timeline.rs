@@ -84,6 +84,7 @@ impl<'m> Timeline<'m> {
         // A lone reading has no pace, and must still weigh something.
         let seconds = |span: Span| (span.seconds() + pace_ns as f64 / 1e9).max(1e-3);
         let is_gap = matches!(piece, Piece::Gap(_));
+        let is_new_work = matches!(piece, Piece::Work(window) if !window.continues);
         let (span, probabilities) = match piece {
             Piece::Idle(span) => (span, Some(Probabilities::certain(Class::Idle))),
             Piece::Unclear(span) | Piece::Gap(span) => (span, None),
@@ -106,7 +107,7 @@ impl<'m> Timeline<'m> {
                 (Some(last), Some(next)) => last.distance(&next) <= CHANGE,
                 (last, next) => last == next,
             };
-            alike && !last.is_gap && !is_gap
+            alike && !last.is_gap && !is_gap && !(is_new_work && next.is_work())
         };
         match self.stretches.last_mut().filter(goes_on) {
             Some(last) => last.absorb(&next),

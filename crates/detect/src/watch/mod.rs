@@ -4,11 +4,13 @@
 //! batch that comes a little late is cut just the same.
 
 mod activity;
+mod tenancy;
 mod window;
 
 use gpuwarden_trace::{Clock, Sample, Track};
 
 use self::activity::{Activity, Gauge};
+pub use self::tenancy::Tenancy;
 pub(crate) use self::window::{Span, Window};
 
 pub(crate) const SECOND_NS: i64 = 1_000_000_000;
@@ -42,6 +44,7 @@ struct Lull {
 
 pub(crate) struct Cutter {
     gauge: Gauge,
+    tenancy: Tenancy,
     window: Window,
     lull: Option<Lull>,
     last_ns: Option<i64>,
@@ -52,7 +55,14 @@ impl Cutter {
     pub(crate) fn new(track: &Track) -> Self {
         let gauge = Gauge::new(&track.gpu);
         let window = Window::new(track.clock != Clock::Assumed);
-        Self { gauge, window, lull: None, last_ns: None, pace_ns: None }
+        Self {
+            gauge,
+            tenancy: Tenancy::default(),
+            window,
+            lull: None,
+            last_ns: None,
+            pace_ns: None,
+        }
     }
 
     /// The usual time between readings, which is how long each one stands for.
@@ -62,6 +72,9 @@ impl Cutter {
 
     pub(crate) fn push(&mut self, sample: &Sample, emit: &mut impl FnMut(Piece, i64)) {
         let time_ns = sample.time_ns;
+        if self.tenancy.changes_at(sample) {
+            self.close_window(false, emit);
+        }
         let Some(activity) = self.gauge.read(sample) else {
             return self.keep(sample);
         };

@@ -134,6 +134,20 @@ fn a_burst_speaks_for_the_work_just_before_it_and_not_across_a_rest() {
 }
 
 #[test]
+fn a_burst_does_not_accuse_the_job_that_follows() {
+    let mut emptied = Run::steady("idle_empty");
+    emptied.samples.truncate(60);
+    let run =
+        Run::whole("bert_large_train").then(0, emptied).then(0, Run::steady("t5_base_forward"));
+    let segments = run.report().segments;
+    assert_eq!(
+        Vec::from_iter(segments.iter().map(|segment| segment.class)),
+        [TRAINING, Verdict::Ml]
+    );
+    assert!((38.0..42.0).contains(&segments[0].end_s), "{}", segments[0].end_s);
+}
+
+#[test]
 fn a_burst_without_a_needed_counter_changes_nothing() {
     let run = Run::whole("bert_large_train").keeping(|signal| signal != Signal::HwDramWrite);
     assert!(anatomy(&run).is_none());

@@ -73,7 +73,7 @@ impl<'m> Board<'m> {
         };
         let card = self.cards.entry(track.number).or_insert_with(|| Card::new(&track));
         match event {
-            Event::Processes { processes, .. } => card.processes = processes,
+            Event::Processes { processes, .. } => card.set_processes(processes),
             Event::Gap { gap, .. } => card.lose(&gap.cause, gap.end_ns),
             Event::Samples { samples, .. } => card.take_in(samples, self.model),
             Event::Burst { samples, .. } => {

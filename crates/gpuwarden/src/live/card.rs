@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use gpuwarden_detect::{Class, Classifier, Finding, Model, Report, Verdict};
+use gpuwarden_detect::{Class, Classifier, Finding, Model, Report, Tenancy, Verdict};
 use gpuwarden_probe::Problem;
 use gpuwarden_trace::{Gpu, Process, Sample, Signal, Tier, Track};
 use serde::Serialize;
@@ -58,6 +58,7 @@ struct Memory {
     recent: VecDeque<Sample>,
     /// A replay delivers a burst among the other samples, a second at a time.
     burst: Vec<Sample>,
+    tenancy: Tenancy,
     cell_ns: Option<i64>,
     seconds: f64,
     has_profiling: bool,
@@ -98,7 +99,31 @@ impl Card {
             }
     }
 
-    pub(super) fn take_in(&mut self, samples: Vec<Sample>, model: &Model) {
+    /// What a burst showed of one process says nothing of the next.
+    pub(super) fn set_processes(&mut self, processes: Vec<Process>) {
+        let is_new =
+            |process: &Process| self.processes.iter().all(|known| known.pid != process.pid);
+        if !self.processes.is_empty()
+            && (processes.len() != self.processes.len() || processes.iter().any(is_new))
+        {
+            self.forget_bursts();
+        }
+        self.processes = processes;
+    }
+
+    fn forget_bursts(&mut self) {
+        self.findings.clear();
+        self.curiosity.forget();
+    }
+
+    pub(super) fn take_in(&mut self, mut samples: Vec<Sample>, model: &Model) {
+        let changes = (0..samples.len()).filter(|&at| self.memory.tenancy.changes_at(&samples[at]));
+        if let Some(at) = Vec::from_iter(changes).pop() {
+            samples.drain(..at);
+            self.memory.recent.clear();
+            self.memory.burst.clear();
+            self.forget_bursts();
+        }
         let Memory { recent, burst, .. } = &mut self.memory;
         let before = burst.len();
         burst.extend(
@@ -180,8 +205,7 @@ impl Card {
 
     fn remember(&mut self, time_ns: i64) {
         if is_rest(self.class) {
-            self.findings.clear();
-            self.curiosity.forget();
+            self.forget_bursts();
         }
         self.curiosity.consider(self.class, self.burst_failure.is_some());
         if self.memory.cell_ns.is_some_and(|start_ns| start_ns.abs_diff(time_ns) < CELL_NS) {

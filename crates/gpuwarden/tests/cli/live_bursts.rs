@@ -1,8 +1,10 @@
 //! The bursts that `classify` and `top` take by themselves. The fake counters play real ones.
 
+use gpuwarden_trace::Metadata;
+use gpuwarden_trace::write::Writer;
 use rustix::process::Signal;
 
-use crate::support::{Machine, Terminal, assert_contains, gpus};
+use crate::support::{Machine, Recording, Terminal, assert_contains, corpus, gpus};
 
 /// Its basic signals alone leave the verdict open.
 fn training() -> Machine {
@@ -58,4 +60,25 @@ fn forbidden_counters_leave_a_verdict_that_says_so() {
     let finished = machine.run("classify --json --gpu 0 --duration 6").succeeded();
     assert_contains(&finished.stderr, "No counter burst was possible");
     assert_ne!(gpus(&finished.json(), "class"), ["unknown"]);
+}
+
+#[test]
+fn top_forgets_a_burst_when_the_next_job_starts() {
+    let machine = Machine::new();
+    let mut writer = Writer::create(&machine.path("both.parquet")).unwrap();
+    let mut next_ns = 0;
+    for (run, rows) in
+        [("bert_large_train", usize::MAX), ("idle_empty", 60), ("t5_base_forward", 900)]
+    {
+        let recording = Recording::open(&corpus(&format!("{run}.parquet")));
+        let shift_ns = next_ns - recording.rows[0].1.time_ns;
+        for (gpu, mut sample) in recording.rows.into_iter().take(rows) {
+            sample.time_ns += shift_ns;
+            next_ns = sample.time_ns + 1000;
+            writer.push(&gpu, &sample).unwrap();
+        }
+    }
+    writer.finish(&Metadata::default()).unwrap();
+    let screen = machine.run("top --json --replay both.parquet --speed 1000").succeeded().json();
+    assert_eq!(gpus(&screen, "class"), ["ml"]);
 }
