@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod builtin;
 mod cli;
 mod commands;
 mod flags;

@@ -26,8 +26,6 @@ const LADDER: &[(&[Group], &[Group])] = &[
 /// any class of work can match.
 const THIN_LADDER: &[(&[Group], &[Group])] =
     &[(&[Busy], &[Bandwidth, Power]), (&[Power], &[Memory])];
-/// Calibration holds families out, so each side needs a few.
-const FEWEST_FAMILIES: usize = 2;
 
 /// What a model sees of one window of work. [`observe`](crate::observe) makes them.
 #[derive(Clone, Debug)]
@@ -47,6 +45,9 @@ pub struct Example<'a> {
 }
 
 impl Model {
+    /// Calibration holds families out, so a fit needs this many of ML, and as many of other work.
+    pub const FEWEST_FAMILIES: usize = 2;
+
     /// Fits a model. The same examples and seed give the same file.
     pub fn fit(examples: &[Example], seed: u64) -> Result<Self, ModelError> {
         let examples = Vec::from_iter(examples.iter().filter(|e| (e.class as usize) < LEARNED));
@@ -68,9 +69,10 @@ impl Model {
                     examples.iter().filter(|e| e.class.is_ml() == ml && !e.observations.is_empty());
                 side.map(|example| example.family).collect::<BTreeSet<_>>().len()
             };
+            let fewest = Self::FEWEST_FAMILIES;
             return Err(ModelError(format!(
-                "a model needs at least {FEWEST_FAMILIES} families of training or inference and \
-                 {FEWEST_FAMILIES} of hpc, mining or rendering, with signals in common. There are {} and {}.",
+                "a model needs at least {fewest} families of training or inference and \
+                 {fewest} of hpc, mining or rendering, with signals in common. There are {} and {}.",
                 families(true),
                 families(false),
             )));
@@ -107,7 +109,7 @@ fn fit(
         let members = rows.iter().filter(|row| classes.contains(&row.class));
         members.map(|row| row.group).collect::<BTreeSet<_>>().len()
     };
-    if SIDES.into_iter().any(|side| families_in(side) < FEWEST_FAMILIES) {
+    if SIDES.into_iter().any(|side| families_in(side) < Model::FEWEST_FAMILIES) {
         return None;
     }
     let allowed = |group| needs.contains(group) || uses.contains(group);

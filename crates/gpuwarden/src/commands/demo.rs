@@ -16,25 +16,9 @@ use rayon::prelude::*;
 
 use super::classify::Verdicts;
 use super::inspect;
+use crate::builtin::RECORDINGS;
 use crate::output::{self, BOLD, plain};
 use crate::show::reports::{self, Row, paragraph};
-
-macro_rules! recordings {
-    ($($name:literal),*) => {
-        &[$((concat!($name, ".parquet"), include_bytes!(concat!("../../../../corpus/", $name, ".parquet")))),*]
-    };
-}
-
-/// The first is the one that is taken apart.
-const RECORDINGS: &[(&str, &[u8])] = recordings!(
-    "vit_large_train",
-    "whisper_transcribe",
-    "t5_base_forward",
-    "nbody_fp64",
-    "sha256d",
-    "gemm_burn_bf16",
-    "idle_empty"
-);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -121,13 +121,23 @@ fn a_run_whose_label_is_no_class_is_left_out_with_a_warning() {
 }
 
 #[test]
+fn a_site_that_runs_only_ml_gets_a_model_and_a_warning() {
+    let machine = Machine::new();
+    stock(&machine, "site", &RUNS[..4]);
+    let finished = machine.run("lab train site --out site.model").succeeded();
+    assert_contains(&finished.stderr, "3 built-in runs");
+    assert_contains(&finished.stdout, "2 training, 2 inference, 2 hpc, 1 mining");
+    machine.run("classify --model site.model site").succeeded();
+}
+
+#[test]
 fn a_refusal_names_its_cause_and_writes_nothing() {
     let machine = with_site();
-    stock(&machine, "few", &RUNS[..5]);
+    stock(&machine, "few", &RUNS[3..5]);
     machine.write("bare/gpu.csv", "time,gpu_util\n1,90\n2,91\n");
     machine.write("old.model", "precious");
     for (arguments, cause) in [
-        ("few --out new.model", "There are 3 and 1"),
+        ("few --out new.model", "There are 1 and 1"),
         ("bare --out new.model", "bare: no labelled recording"),
         ("absent --out new.model", "absent: no such file"),
         ("site --out absent/new.model", "cannot write absent/new.model"),

@@ -3,7 +3,7 @@
 mod augment;
 mod labels;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
@@ -77,6 +77,28 @@ impl Dataset {
             }
         }
         Ok(dataset)
+    }
+
+    /// A model learns ML against other work, and a site may run only one of them. If so, this adds
+    /// the `spares` that show the other, and returns how many that is.
+    pub fn top_up(&mut self, spares: &[Source]) -> Result<usize, Error> {
+        let is_on = |run: &Labelled, ml| {
+            run.is_fitted() && !run.observations.is_empty() && run.class.is_ml() == ml
+        };
+        let is_short = |ml| {
+            let families = self.runs.iter().filter(|run| is_on(run, ml)).map(|run| &run.family);
+            families.collect::<BTreeSet<_>>().len() < Model::FEWEST_FAMILIES
+        };
+        let (lacks_ml, before) = (is_short(true), self.runs.len());
+        if lacks_ml != is_short(false) {
+            let folder = Folder { name: "built-in".to_owned(), table: Table::default() };
+            for spare in spares {
+                self.runs.extend(
+                    folder.load(spare)?.runs.into_iter().filter(|run| is_on(run, lacks_ml)),
+                );
+            }
+        }
+        Ok(self.runs.len() - before)
     }
 
     /// The logs that were left out, and why.

@@ -8,8 +8,10 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use gpuwarden_lab::{Dataset, Score, Split, View};
 use gpuwarden_learn::Rate;
+use gpuwarden_trace::read::Source;
 use serde_json::json;
 
+use crate::builtin::RECORDINGS;
 use crate::output::{self, BOLD, DIM, count, plain};
 
 #[derive(clap::Args)]
@@ -62,7 +64,15 @@ pub(super) fn train(args: &TrainArgs) -> anyhow::Result<ExitCode> {
     if args.out.exists() && !args.force {
         bail!("{out} exists. Choose another name, or give --force.");
     }
-    let dataset = open(&args.inputs.corpora)?;
+    let mut dataset = open(&args.inputs.corpora)?;
+    let spares =
+        Vec::from_iter(RECORDINGS.iter().map(|(name, bytes)| Source::from_bytes(name, bytes)));
+    if let added @ 1.. = dataset.top_up(&spares)? {
+        output::warning(format_args!(
+            "a model needs families of both ML and other work, so {} made up the lack. Record your own for a better one.",
+            count(added, "built-in run")
+        ));
+    }
     let progress = output::spinner("Fitting");
     let model = dataset.fit(args.inputs.seed)?;
     store(&args.out, &model.to_bytes()?).with_context(|| format!("cannot write {out}"))?;
