@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{classify, convert, demo, doctor, inspect, lab, manual, record, top};
+use crate::commands::{audit, classify, convert, demo, doctor, inspect, lab, manual, record, top};
 
 /// Says what a GPU is really doing, from its counters alone
 #[derive(Parser)]
@@ -12,7 +12,7 @@ use crate::commands::{classify, convert, demo, doctor, inspect, lab, manual, rec
     name = "gpuwarden",
     version,
     max_term_width = 100,
-    after_help = "Exit status: 0 done, 2 an error. `record` passes on its command's status."
+    after_help = "Exit status: 0 done, 1 a policy is broken, 2 an error, 3 a policy can be neither confirmed nor refuted. `record` passes on its command's status."
 )]
 pub(crate) struct Cli {
     #[command(subcommand)]
@@ -27,6 +27,8 @@ enum Command {
     Top(top::Args),
     /// Take a counter burst apart: its passes, step rate, layers and FLOPs
     Inspect(inspect::Args),
+    /// Total hours, energy and waste by class and owner, and check them against a policy
+    Audit(audit::Args),
     /// Record telemetry, for a time or around a command
     Record(record::Args),
     /// Turn any readable log into our CSV or Parquet
@@ -49,6 +51,7 @@ impl Cli {
         match self.command {
             Command::Classify(args) => classify::run(&args),
             Command::Top(args) => top::run(&args),
+            Command::Audit(args) => audit::run(&args),
             Command::Inspect(args) => inspect::run(&args),
             Command::Demo(args) => demo::run(&args),
             Command::Record(args) => record::run(&args),

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
-const SCHEMA: u32 = 1;
+pub(crate) const SCHEMA: u32 = 1;
 const REDRAW: Duration = Duration::from_millis(200);
 
 /// Text from files, drivers and users, with nothing left in it that a terminal would obey.

@@ -1,5 +1,6 @@
 //! A module for each command.
 
+pub(crate) mod audit;
 pub(crate) mod classify;
 pub(crate) mod convert;
 pub(crate) mod demo;

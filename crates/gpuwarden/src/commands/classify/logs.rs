@@ -3,12 +3,13 @@
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use gpuwarden_detect::{Classifier, Model};
+use gpuwarden_detect::Classifier;
 use gpuwarden_trace::read::{self, Source};
+use gpuwarden_trace::{Metadata, Sample, Track};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Verdicts, relay};
+use super::relay;
 use crate::output;
 use crate::show::reports::Row;
 
@@ -18,25 +19,46 @@ const COMPANIONS: [&str; 4] = ["plan.json", "ledger.jsonl", "index.csv", "truth.
 /// How the reading of one source went.
 #[derive(Default, Serialize)]
 pub(crate) struct Account {
-    pub(super) source: String,
-    format: Option<&'static str>,
+    pub(crate) source: String,
+    /// `None` unless it was read as a log.
+    pub(crate) format: Option<&'static str>,
     dropped_rows: Option<u64>,
     dropped_values: Option<u64>,
     pub(super) warnings: Vec<String>,
-    pub(super) error: Option<String>,
+    pub(crate) error: Option<String>,
 }
 
-pub(super) fn classify<'m>(
-    model: &'m Model,
+/// Takes in the samples of one source, and then says what it made of each GPU.
+pub(crate) trait Sink {
+    type Gpu: Send;
+
+    fn push(&mut self, track: &Track, sample: &Sample);
+    fn finish(self, source: &str, metadata: &Metadata) -> Vec<Self::Gpu>;
+}
+
+impl Sink for Classifier<'_> {
+    type Gpu = Row;
+
+    fn push(&mut self, track: &Track, sample: &Sample) {
+        Classifier::push(self, track, sample);
+    }
+
+    fn finish(self, source: &str, _: &Metadata) -> Vec<Row> {
+        Row::all(source, self)
+    }
+}
+
+/// Reads each log under `paths` into a sink of its own.
+pub(crate) fn read_all<S: Sink>(
     paths: &[PathBuf],
     mut options: read::Options,
-) -> Verdicts<'m> {
-    let mut verdicts = Verdicts { model: model.id(), gpus: Vec::new(), sources: Vec::new() };
-    let mut sources = Vec::new();
+    new_sink: impl Fn() -> S + Sync,
+) -> (Vec<S::Gpu>, Vec<Account>) {
+    let (mut sources, mut gpus, mut accounts) = (Vec::new(), Vec::new(), Vec::new());
     for path in paths {
         match read::discover(path) {
             Ok(found) => sources.extend(found.into_iter().filter(|s| !is_companion(s))),
-            Err(error) => verdicts.sources.push(Account {
+            Err(error) => accounts.push(Account {
                 source: path.display().to_string(),
                 error: Some(error.to_string()),
                 ..Account::default()
@@ -46,30 +68,36 @@ pub(super) fn classify<'m>(
     let (_progress, bytes) = output::reading(sources.iter().map(Source::size_bytes).sum());
     options.progress = Some(bytes);
     let has_spare_cores = 2 * sources.len() <= rayon::current_num_threads();
-    let judge = |source| judge(model, source, &options, has_spare_cores);
+    let judge = |source| judge(new_sink(), source, &options, has_spare_cores);
     let judged: Vec<_> = sources.par_iter().map(judge).collect();
-    for (rows, account) in judged {
-        verdicts.gpus.extend(rows);
-        verdicts.sources.push(account);
+    for (found, account) in judged {
+        gpus.extend(found);
+        accounts.push(account);
     }
-    verdicts
+    (gpus, accounts)
+}
+
+/// Prints what went wrong with the sources, and says whether any could not be read.
+pub(crate) fn complain(accounts: &[Account]) -> bool {
+    accounts.iter().flat_map(|account| &account.warnings).for_each(output::warning);
+    let errors = accounts.iter().filter_map(|account| account.error.as_ref());
+    errors.inspect(|error| output::error(error)).count() > 0
 }
 
 fn is_companion(source: &Source) -> bool {
     !source.is_named() && COMPANIONS.iter().any(|name| Path::new(source.name()).ends_with(name))
 }
 
-fn judge(
-    model: &Model,
+fn judge<S: Sink>(
+    mut sink: S,
     source: &Source,
     options: &read::Options,
     has_spare_core: bool,
-) -> (Vec<Row>, Account) {
-    let mut classifier = Classifier::new(model);
+) -> (Vec<S::Gpu>, Account) {
     let outcome = match has_spare_core {
-        true => relay::read(source, options, |track, sample| classifier.push(track, sample)),
+        true => relay::read(source, options, |track, sample| sink.push(track, sample)),
         false => source.read(options, &mut |track, sample| {
-            classifier.push(track, sample);
+            sink.push(track, sample);
             ControlFlow::Continue(())
         }),
     };
@@ -80,7 +108,7 @@ fn judge(
             account.dropped_rows = Some(summary.dropped_rows);
             account.dropped_values = Some(summary.dropped_values);
             account.warnings = summary.warnings;
-            return (Row::all(source.name(), classifier), account);
+            return (sink.finish(source.name(), &summary.metadata), account);
         }
         Err(error) if error.is_unrecognised() && !source.is_named() => {
             account.warnings.push(format!("skipped {error}"));

@@ -1,7 +1,7 @@
 //! `classify`: verdicts for logs, or for this machine's GPUs now.
 
 mod live;
-mod logs;
+pub(super) mod logs;
 mod relay;
 
 use std::fmt::Write;
@@ -9,9 +9,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use gpuwarden_audit::{Fleet, Judgement, Log, Policy};
+use gpuwarden_detect::Classifier;
 use serde::Serialize;
 
 use self::logs::Account;
+use super::audit::policy;
 use crate::flags::{FeedFlags, ModelFlags, duration};
 use crate::output::{self, DIM};
 use crate::show::reports::{self, Row};
@@ -30,6 +33,9 @@ pub(crate) struct Args {
     /// Give the reasons for every GPU, however many there are
     #[arg(long)]
     explain: bool,
+    /// Fail unless every GPU runs only these classes, or is idle
+    #[arg(long, value_name = "CLASS,...", value_parser = Policy::expecting)]
+    expect: Option<Policy>,
     /// Report as JSON
     #[arg(long)]
     json: bool,
@@ -46,32 +52,61 @@ pub(crate) struct Verdicts<'a> {
     pub(crate) sources: Vec<Account>,
 }
 
+#[derive(Serialize)]
+struct Checked<'a> {
+    #[serde(flatten)]
+    verdicts: &'a Verdicts<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    policy: Option<&'a Judgement>,
+}
+
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let model = args.model.open()?;
     let verdicts = match args.files.is_empty() {
         true => live::classify(&model, &args.feed, args.duration)?,
-        false => logs::classify(&model, &args.files, args.feed.log.options()),
+        false => {
+            let options = args.feed.log.options();
+            let (gpus, sources) = logs::read_all(&args.files, options, || Classifier::new(&model));
+            Verdicts { model: model.id(), gpus, sources }
+        }
     };
-    let rows = &verdicts.gpus;
-    if args.json && !rows.is_empty() {
-        output::json(&verdicts)?;
-    } else if !rows.is_empty() {
-        let mut text = String::new();
-        reports::table(&mut text, rows)?;
-        if rows.len() > MOST_EXPLAINED {
-            reports::tally(&mut text, rows)?;
-        }
-        match args.explain || rows.len() <= MOST_EXPLAINED {
-            true => reports::reasons(&mut text, rows)?,
-            false => writeln!(text, "{DIM}--explain gives the reasons.{DIM:#}")?,
-        }
-        output::print(&text)?;
+    let judgement = args.expect.as_ref().map(|policy| judge(policy, &verdicts));
+    let policy = judgement.as_ref();
+    if !verdicts.gpus.is_empty() {
+        policy::despite_closed_pipe(match args.json {
+            true => output::json(&Checked { verdicts: &verdicts, policy }),
+            false => output::print(&text(&verdicts.gpus, args.explain, policy)?),
+        })?;
     }
-    verdicts.sources.iter().flat_map(|source| &source.warnings).for_each(output::warning);
-    let errors = verdicts.sources.iter().filter_map(|source| source.error.as_ref());
-    match errors.inspect(|error| output::error(error)).count() {
-        0 if rows.is_empty() => anyhow::bail!("none of the files is a GPU log."),
-        0 => Ok(ExitCode::SUCCESS),
-        _ => Ok(ExitCode::from(crate::ERROR)),
+    match logs::complain(&verdicts.sources) {
+        true => Ok(ExitCode::from(crate::ERROR)),
+        false if verdicts.gpus.is_empty() => anyhow::bail!("none of the files is a GPU log."),
+        false => Ok(policy::exit_code(policy)),
     }
+}
+
+fn judge(policy: &Policy, verdicts: &Verdicts) -> Judgement {
+    let logs = verdicts.gpus.iter().map(|row| Log::of(&row.source, &row.report));
+    let mut judgement = policy.judge(&Fleet::apart(logs.collect()));
+    if verdicts.sources.iter().any(|source| source.error.is_some()) {
+        judgement.note_unread();
+    }
+    judgement
+}
+
+fn text(rows: &[Row], explain: bool, judgement: Option<&Judgement>) -> anyhow::Result<String> {
+    let mut text = String::new();
+    reports::table(&mut text, rows)?;
+    if rows.len() > MOST_EXPLAINED {
+        reports::tally(&mut text, rows)?;
+    }
+    match explain || rows.len() <= MOST_EXPLAINED {
+        true => reports::reasons(&mut text, rows)?,
+        false => writeln!(text, "{DIM}--explain gives the reasons.{DIM:#}")?,
+    }
+    if let Some(judgement) = judgement {
+        writeln!(text)?;
+        policy::write(&mut text, judgement)?;
+    }
+    Ok(text)
 }

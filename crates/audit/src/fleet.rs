@@ -1,0 +1,157 @@
+//! Decides which logs are of the same card.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gpuwarden_trace::{Clock, Gpu};
+use serde::Serialize;
+
+use crate::meter::Log;
+use crate::overlap;
+use crate::slice::{Slice, seconds};
+
+/// One physical GPU, over all of its logs and MIG instances.
+#[derive(Clone, Debug, Serialize)]
+pub struct Card {
+    /// Its name in findings, such as `node7 GPU 3`.
+    pub label: String,
+    /// The machine's name.
+    pub host: Option<String>,
+    /// Its index on that machine.
+    pub index: Option<u32>,
+    /// Its UUID.
+    pub uuid: Option<String>,
+    /// Its product name.
+    pub name: Option<String>,
+    /// The logs that speak of it.
+    pub sources: BTreeSet<String>,
+    /// What its times mean.
+    pub clock: Clock,
+    /// The start of the time that it must account for.
+    #[serde(skip)]
+    pub start_ns: i64,
+    /// The end of that time.
+    #[serde(skip)]
+    pub end_ns: i64,
+    /// What it did, in time order.
+    #[serde(skip)]
+    pub slices: Vec<Slice>,
+    #[serde(skip)]
+    pub(crate) pace_s: f64,
+    #[serde(skip)]
+    pub(crate) is_tested: bool,
+    pub(crate) gap_causes: BTreeSet<String>,
+}
+
+/// The cards under audit, by host and index.
+#[derive(Clone, Debug)]
+pub struct Fleet(pub(crate) Vec<Card>);
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Key {
+    Uuid(String),
+    Place(String, u32),
+    /// Nothing ties it to another source. The last part tells apart cards with no identity at all.
+    Local(String, Option<String>, Option<u32>, Option<String>, Option<usize>),
+}
+
+impl Fleet {
+    /// Logs of one UUID, or else of one host and index, are one card. Every card with dates must
+    /// account for the whole time from the first reading of any to the last.
+    pub fn joined(logs: Vec<Log>) -> Self {
+        let place = |gpu: &Gpu| Some((gpu.host.clone()?, gpu.index?));
+        let uuid = |gpu: &Gpu| gpu.uuid.as_deref().map(str::to_lowercase);
+        let mut uuids = BTreeMap::<_, BTreeSet<_>>::new();
+        for (place, uuid) in logs.iter().filter_map(|log| place(&log.gpu).zip(uuid(&log.gpu))) {
+            uuids.entry(place).or_default().insert(uuid);
+        }
+        let mut fleet = Self::grouped(logs, |log| {
+            let only_card_there =
+                || uuids.get(&place(&log.gpu)?).filter(|all| all.len() == 1)?.first().cloned();
+            let by_uuid = uuid(&log.gpu).or_else(only_card_there).map(Key::Uuid);
+            let by_place = || place(&log.gpu).map(|(host, index)| Key::Place(host, index));
+            by_uuid.or_else(by_place).filter(|_| log.clock == Clock::Utc)
+        });
+        if let Some(period) = fleet.period_ns() {
+            let dated = fleet.0.iter_mut().filter(|card| card.clock == Clock::Utc);
+            dated.for_each(|card| (card.start_ns, card.end_ns) = period);
+        }
+        fleet
+    }
+
+    /// Each source's cards stand alone, and account only for their own time.
+    pub fn apart(logs: Vec<Log>) -> Self {
+        let mut fleet = Self::grouped(logs, |_| None);
+        for card in &mut fleet.0 {
+            let source = card.sources.first().filter(|_| card.host.is_some());
+            card.label = source.map_or(card.label.clone(), |log| format!("{log} {}", card.label));
+        }
+        fleet
+    }
+
+    fn grouped(logs: Vec<Log>, key: impl Fn(&Log) -> Option<Key>) -> Self {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (number, log) in logs.into_iter().enumerate() {
+            let Gpu { host, index, uuid, .. } = log.gpu.clone();
+            let nameless = (index.is_none() && uuid.is_none()).then_some(number);
+            let local = || Key::Local(log.source.clone(), host, index, uuid, nameless);
+            groups.entry(key(&log).unwrap_or_else(local)).or_default().push(log);
+        }
+        let mut cards = Vec::from_iter(groups.into_values().filter_map(Card::of));
+        cards.sort_by_cached_key(|card| {
+            (card.host.clone().or_else(|| card.sources.first().cloned()), card.index)
+        });
+        Self(cards)
+    }
+
+    pub(crate) fn period_ns(&self) -> Option<(i64, i64)> {
+        let dated = self.0.iter().filter(|card| card.clock == Clock::Utc);
+        dated.map(|card| (card.start_ns, card.end_ns)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+    }
+}
+
+impl Card {
+    fn of(logs: Vec<Log>) -> Option<Self> {
+        let gpus = || logs.iter().map(|log| &log.gpu);
+        let (host, index) = (gpus().find_map(|g| g.host.clone()), gpus().find_map(|g| g.index));
+        let uuid = gpus().find_map(|gpu| gpu.uuid.clone());
+        let first = logs.first()?;
+        Some(Self {
+            label: label(host.as_ref().or(Some(&first.source)), index, uuid.as_ref()),
+            host,
+            index,
+            uuid,
+            name: gpus().find_map(|gpu| gpu.name.clone()),
+            sources: logs.iter().map(|log| log.source.clone()).collect(),
+            clock: first.clock,
+            start_ns: logs.iter().map(|log| log.start_ns).min()?,
+            end_ns: logs.iter().map(|log| log.end_ns).max()?,
+            pace_s: logs.iter().map(|log| log.pace_s).fold(0.0, f64::max),
+            is_tested: logs.iter().any(|log| log.is_tested_card),
+            gap_causes: logs.iter().flat_map(|log| log.gap_causes.clone()).collect(),
+            slices: overlap::resolve(logs.into_iter().flat_map(|log| log.slices).collect()),
+        })
+    }
+
+    /// The length of the time that it must account for.
+    pub fn seconds(&self) -> f64 {
+        seconds(self.start_ns, self.end_ns)
+    }
+
+    pub(crate) fn gap_seconds(&self) -> f64 {
+        let gap_s = self.seconds() - self.slices.iter().map(Slice::card_seconds).sum::<f64>();
+        // Less than this is rounding.
+        if gap_s < 1e-3 { 0.0 } else { gap_s }
+    }
+
+    /// The start and end of its longest time without readings.
+    pub(crate) fn longest_gap(&self) -> Option<(i64, i64)> {
+        let starts = [self.start_ns].into_iter().chain(self.slices.iter().map(|s| s.end_ns));
+        let ends = self.slices.iter().map(|slice| slice.start_ns).chain([self.end_ns]);
+        starts.zip(ends).filter(|gap| gap.0 < gap.1).max_by_key(|gap| gap.1.abs_diff(gap.0))
+    }
+}
+
+fn label(place: Option<&String>, index: Option<u32>, uuid: Option<&String>) -> String {
+    let number = index.map(|index| format!("GPU {index}")).or_else(|| uuid.cloned());
+    Vec::from_iter(place.cloned().into_iter().chain(number)).join(" ")
+}

@@ -1,0 +1,118 @@
+//! Says what an audit could not tell.
+
+use std::collections::BTreeSet;
+
+use gpuwarden_detect::{Class, Verdict};
+use gpuwarden_trace::Clock;
+
+use crate::slice::Slice;
+use crate::summary::GpuAudit;
+use crate::words::{self, length};
+
+/// Signals start a moment apart, which leaves less than this of a card's time unexplained.
+const SLIGHT_SHARE: f64 = 0.05;
+const SLIGHT_S: f64 = 5.0;
+const MOST_CAUSES: usize = 5;
+
+pub(crate) fn of(gpus: &[GpuAudit], has_policy: bool) -> Vec<String> {
+    let mut all = Vec::from_iter(of_time(gpus));
+    all.extend(of_cards(gpus, has_policy));
+    let causes = BTreeSet::from_iter(gpus.iter().flat_map(|gpu| &gpu.card.gap_causes));
+    all.extend(causes.iter().take(MOST_CAUSES).map(|cause| format!("A gap's cause: {cause}")));
+    all
+}
+
+fn of_time(gpus: &[GpuAudit]) -> impl Iterator<Item = String> {
+    fn time(gpu: &GpuAudit, wanted: fn(&Slice) -> bool) -> f64 {
+        gpu.card.slices.iter().filter(|slice| wanted(slice)).map(Slice::card_seconds).sum()
+    }
+    type Seconds = fn(&GpuAudit) -> f64;
+    let kinds: [(&str, Seconds, &str); 8] = [
+        ("No readings", |gpu| gpu.gap_hours * 3600.0, "Gaps are in no total."),
+        (
+            "No single class",
+            |gpu| time(gpu, |slice| !matches!(slice.verdict, Verdict::Is(_))),
+            "`classify --explain` says what would settle it.",
+        ),
+        (
+            "No power readings",
+            |gpu| (gpu.total.hours - gpu.total.energy_hours) * 3600.0,
+            "Energy and its cost leave that time out.",
+        ),
+        (
+            "No FLOP count",
+            |gpu| (gpu.total.hours - gpu.total.tensor_hours) * 3600.0,
+            "It needs tensor activity and the SM clock, from a whole H100, H200 or GH200.",
+        ),
+        (
+            "No known owner",
+            |gpu| time(gpu, |slice| slice.owner.users.is_empty() && !is_free(slice)),
+            "Only `record` stores processes and their users.",
+        ),
+        (
+            "Several users at once",
+            |gpu| time(gpu, |slice| slice.owner.shared),
+            "Counters cover the whole GPU, so that time cannot be split between them.",
+        ),
+        (
+            "No measure of waste",
+            |gpu| time(gpu, |slice| slice.is_waste().is_none()),
+            "It needs a verdict, and memory readings or processes.",
+        ),
+        (
+            "MIG instances",
+            |gpu| time(gpu, |slice| slice.mig_instance.is_some()),
+            "A card's hours and energy are counted once, in equal parts for its instances.",
+        ),
+    ];
+    kinds.into_iter().filter_map(|(what, seconds, so)| {
+        let each = gpus.iter().map(|gpu| (seconds(gpu), SLIGHT_SHARE * gpu.card.seconds()));
+        let times = Vec::from_iter(each.filter(|(s, bar)| *s > bar.min(SLIGHT_S)).map(|t| t.0));
+        let (time, gpus) = (length(times.iter().sum()), words::gpus(times.len()));
+        (!times.is_empty()).then(|| format!("{what} for {time} in all, on {gpus}. {so}"))
+    })
+}
+
+fn is_free(slice: &Slice) -> bool {
+    slice.verdict == Verdict::Is(Class::Idle) && slice.is_held != Some(true)
+}
+
+fn of_cards(gpus: &[GpuAudit], has_policy: bool) -> Vec<String> {
+    let sources = BTreeSet::from_iter(gpus.iter().flat_map(|gpu| &gpu.card.sources));
+    let is_nameless = |gpu: &GpuAudit| {
+        gpu.card.uuid.is_none() && (gpu.card.host.is_none() || gpu.card.index.is_none())
+    };
+    let kinds: [(&str, &dyn Fn(&GpuAudit) -> bool, &str); 6] = [
+        ("No rule covers", &|gpu| has_policy && gpu.status.is_none(), ""),
+        (
+            "No UUID, and no host and index, for",
+            &|gpu| sources.len() > 1 && is_nameless(gpu),
+            " These cannot be matched between logs, so overlapping logs of one would count twice. If the logs are of one machine, give --host.",
+        ),
+        (
+            "No dates for",
+            &|gpu| gpu.card.clock == Clock::Elapsed,
+            " Such a log stands alone, and covers only its own time.",
+        ),
+        (
+            "No times for",
+            &|gpu| gpu.card.clock == Clock::Assumed,
+            " Hours take the rows to be 1 s apart, and energy is left out. Give --interval.",
+        ),
+        (
+            "The model was not tested on the card model of",
+            &|gpu| !gpu.card.is_tested,
+            " Verdicts there are less sure.",
+        ),
+        (
+            "Energy may include the CPU on",
+            &|gpu| gpu.card.name.as_ref().is_some_and(|name| name.contains("GH200")),
+            " A GH200's counter covers its whole module.",
+        ),
+    ];
+    let sentence = |(what, applies, so): (&str, &dyn Fn(&GpuAudit) -> bool, &str)| {
+        let count = gpus.iter().filter(|gpu| applies(gpu)).count();
+        (count > 0).then(|| format!("{what} {}.{so}", words::gpus(count)))
+    };
+    kinds.into_iter().filter_map(sentence).collect()
+}

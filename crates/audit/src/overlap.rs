@@ -1,0 +1,71 @@
+//! Counts each moment of a card once, however many logs and MIG instances speak of it.
+
+use std::sync::Arc;
+
+use gpuwarden_detect::{Class, Verdict};
+
+use crate::slice::{Measured, Slice};
+
+/// The slices in time order. Only those of different MIG instances still overlap.
+pub(crate) fn resolve(mut all: Vec<Slice>) -> Vec<Slice> {
+    all.sort_by_key(|slice| slice.start_ns);
+    if all.windows(2).all(|pair| pair[0].end_ns <= pair[1].start_ns) {
+        return all;
+    }
+    let mut edges = Vec::from_iter(all.iter().flat_map(|slice| [slice.start_ns, slice.end_ns]));
+    edges.sort_unstable();
+    edges.dedup();
+    let (mut waiting, mut open, mut resolved) = (all.iter().peekable(), Vec::new(), Vec::new());
+    for (&start_ns, &end_ns) in edges.iter().zip(&edges[1..]) {
+        open.retain(|slice: &&Slice| slice.end_ns > start_ns);
+        open.extend(std::iter::from_fn(|| waiting.next_if(|slice| slice.start_ns <= start_ns)));
+        open.sort_by_key(|slice| slice.mig_instance);
+        let lanes = open.chunk_by(|a, b| a.mig_instance == b.mig_instance);
+        let agreed = lanes.filter_map(|lane| {
+            lane.iter().map(|slice| slice.part(start_ns, end_ns)).reduce(reconciled)
+        });
+        resolved.extend(divided(agreed.collect()));
+    }
+    resolved
+}
+
+/// Two accounts of the same time: the finer verdict, or where they disagree, one true of both.
+fn reconciled(one: Slice, other: Slice) -> Slice {
+    let (a, b) = (one.verdict, other.verdict);
+    let breadth = |verdict: Verdict| Class::ALL.iter().filter(|&&c| verdict.admits(c)).count();
+    let holds_both = |verdict: &Verdict| {
+        Class::ALL.iter().all(|&c| verdict.admits(c) || !(a.admits(c) || b.admits(c)))
+    };
+    let verdict = match a.contradicts(b) {
+        true => [Verdict::Ml, Verdict::Other, Verdict::Busy].into_iter().find(holds_both),
+        false => [a, b].into_iter().min_by_key(|&verdict| breadth(verdict)),
+    };
+    Slice {
+        verdict: verdict.unwrap_or(Verdict::Unknown),
+        owner: Arc::clone(if one.owner.users.is_empty() { &other.owner } else { &one.owner }),
+        is_held: one.is_held.max(other.is_held),
+        is_seen_to_train: (one.is_seen_to_train || other.is_seen_to_train) && !a.contradicts(b),
+        energy_j: fuller(one.energy_j, other.energy_j),
+        tensor_cycles: fuller(one.tensor_cycles, other.tensor_cycles),
+        ..one
+    }
+}
+
+fn fuller(one: Measured, other: Measured) -> Measured {
+    if other.seconds > one.seconds { other } else { one }
+}
+
+/// Every instance reports the whole card's power, so they share out one reading of it. Where no
+/// instance has a verdict, the card speaks for them.
+fn divided(mut lanes: Vec<Slice>) -> Vec<Slice> {
+    let energy_j = lanes.iter().map(|lane| lane.energy_j).fold(Measured::default(), fuller);
+    match lanes.iter().any(|lane| lane.mig_instance.is_some() && lane.verdict != Verdict::Unknown) {
+        true => lanes.retain(|lane| lane.mig_instance.is_some()),
+        false => lanes.truncate(1),
+    }
+    let share = 1.0 / lanes.len() as f64;
+    for lane in &mut lanes {
+        (lane.share, lane.energy_j) = (share, energy_j.scaled(share));
+    }
+    lanes
+}

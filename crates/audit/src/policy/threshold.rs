@@ -1,0 +1,47 @@
+//! Checks a FLOP threshold, which is on the sum over all of a rule's cards.
+
+use gpuwarden_detect::{Class, Verdict};
+
+use super::check::USUAL_COVERAGE;
+use super::rule::{Applies, Rule};
+use super::{Finding, Status};
+use crate::fleet::Card;
+use crate::flops::Flops;
+use crate::words::length;
+
+pub(super) fn check(rule: &Rule, cards: &[&Card]) -> Option<Finding> {
+    let most = rule.max_tensor_flops?;
+    let (mut sum, mut uncounted_s) = (Flops::default(), 0.0);
+    for card in cards {
+        let (covers, mut missed_s) = (rule.covers(card), 0.0);
+        for slice in &card.slices {
+            let applies = covers.min(rule.owns(slice));
+            let flops = Flops::of(slice.tensor_cycles.amount, slice.verdict);
+            if applies == Applies::Yes {
+                sum.low += flops.low;
+            }
+            if applies != Applies::No {
+                sum.high += flops.high;
+            }
+            if applies != Applies::No && slice.verdict != Verdict::Is(Class::Idle) {
+                missed_s += slice.card_seconds() - slice.tensor_cycles.seconds;
+            }
+        }
+        let allowed_s = (1.0 - rule.min_coverage.unwrap_or(USUAL_COVERAGE)) * card.seconds();
+        let has_counter = card.slices.iter().any(|slice| slice.tensor_cycles.seconds > 0.0);
+        if missed_s > if has_counter { allowed_s + 1e-3 } else { 0.0 } {
+            uncounted_s += missed_s;
+        }
+    }
+    let did = format!("{:.1e} to {:.1e} tensor FLOPs", sum.low, sum.high);
+    let (status, message) = if sum.low > most {
+        (Status::Broken, format!("Did {did}, over the limit of {most:e}."))
+    } else if uncounted_s > 0.0 {
+        (Status::Unverified, format!("No FLOP count for {} of work.", length(uncounted_s)))
+    } else if sum.high > most {
+        (Status::Unverified, format!("Did {did}, and the limit of {most:e} lies between."))
+    } else {
+        return None;
+    };
+    Some(Finding::new(status, message))
+}

@@ -1,0 +1,66 @@
+//! Policies and totals on timelines with chosen verdicts, which no refit of the model can change.
+
+mod file;
+mod overlap;
+mod rules;
+
+use std::sync::Arc;
+
+use gpuwarden_detect::{Class, Verdict};
+use gpuwarden_trace::{Clock, Gpu};
+
+use crate::slice::Measured;
+use crate::{Audit, Fleet, Log, Owner, Policy, Prices, Slice, Status};
+
+const TRAINING: Verdict = Verdict::Is(Class::Training);
+const INFERENCE: Verdict = Verdict::Is(Class::Inference);
+const IDLE: Verdict = Verdict::Is(Class::Idle);
+const DAY: i64 = 86_400;
+
+/// A held GPU that draws 1 kW, and whose tensor cores do a cycle a second.
+fn slice(start_s: i64, end_s: i64, verdict: Verdict) -> Slice {
+    let seconds = (end_s - start_s) as f64;
+    Slice {
+        start_ns: start_s * 1_000_000_000,
+        end_ns: end_s * 1_000_000_000,
+        verdict,
+        share: 1.0,
+        mig_instance: None,
+        owner: Arc::default(),
+        is_held: Some(true),
+        is_seen_to_train: false,
+        energy_j: Measured { amount: 1000.0 * seconds, seconds },
+        tensor_cycles: Measured { amount: seconds, seconds },
+    }
+}
+
+fn owned(users: &[&str], slice: Slice) -> Slice {
+    let users =
+        users.iter().map(|&user| user.to_owned()).collect::<std::collections::BTreeSet<_>>();
+    Slice { owner: Arc::new(Owner { shared: users.len() > 1, users }), ..slice }
+}
+
+/// GPU 0 of a host, read once a second.
+fn log(host: &str, slices: &[Slice]) -> Log {
+    Log {
+        gpu: Gpu { host: Some(host.to_owned()), index: Some(0), ..Gpu::default() },
+        source: format!("{host}-{}.csv", slices[0].start_ns),
+        clock: Clock::Utc,
+        start_ns: slices[0].start_ns,
+        end_ns: slices[slices.len() - 1].end_ns,
+        pace_s: 1.0,
+        is_tested_card: true,
+        gap_causes: Default::default(),
+        slices: slices.to_vec(),
+    }
+}
+
+fn audit(logs: &[Log]) -> Audit {
+    Audit::of(Fleet::joined(logs.to_vec()), None, Prices::default())
+}
+
+/// How the logs stand against one rule, given as its keys.
+fn status(rule: &str, logs: &[Log]) -> Status {
+    let policy = Policy::parse(format!("version = 1\n[[rule]]\n{rule}").as_bytes()).unwrap();
+    policy.judge(&Fleet::joined(logs.to_vec())).status
+}

@@ -1,0 +1,67 @@
+//! The files that `audit --out` writes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use gpuwarden_report::audit::{csv, html};
+use serde::Serialize;
+
+use super::Report;
+use crate::output::{self, SCHEMA};
+
+#[derive(Clone, Copy)]
+enum Format {
+    Html,
+    Json,
+    Csv,
+}
+
+#[derive(Clone)]
+pub(super) struct Out {
+    path: PathBuf,
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Versioned<'a> {
+    schema: u32,
+    #[serde(flatten)]
+    report: &'a Report<'a>,
+}
+
+impl Out {
+    /// Finds what it can before the logs are read, which may take minutes.
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
+        let path = PathBuf::from(text);
+        let format = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("html" | "htm") => Format::Html,
+            Some("json") => Format::Json,
+            Some("csv") => Format::Csv,
+            _ => return Err("end the name with .html, .json or .csv".to_owned()),
+        };
+        match path.parent().filter(|folder| *folder != Path::new("") && !folder.is_dir()) {
+            Some(folder) => Err(format!("there is no folder {}", folder.display())),
+            None => Ok(Self { path, format }),
+        }
+    }
+
+    pub(super) fn write(&self, report: &Report) -> anyhow::Result<()> {
+        let name = self.path.display();
+        if let Ok(real) = self.path.canonicalize() {
+            let mut logs =
+                report.sources.iter().filter(|s| s.format.is_some() || s.error.is_some());
+            if logs.any(|log| fs::canonicalize(&log.source).is_ok_and(|path| path == real)) {
+                bail!("{name} is one of the logs. Give --out another name.");
+            }
+        }
+        let contents = match self.format {
+            Format::Html => html(report.audit, report.model),
+            Format::Json => serde_json::to_string_pretty(&Versioned { schema: SCHEMA, report })?,
+            Format::Csv => csv(report.audit),
+        };
+        fs::write(&self.path, contents).with_context(|| name.to_string())?;
+        output::note(format_args!("Wrote {name}."));
+        Ok(())
+    }
+}

@@ -1,0 +1,57 @@
+//! Totals in words, the same on a page and in a terminal.
+
+use gpuwarden_audit::{Audit, Totals, percent};
+use gpuwarden_trace::Clock;
+
+/// A heading, and how to fill the cells under it.
+pub type Column = (&'static str, fn(&Totals) -> String);
+
+/// The columns of a table of totals. Costs are there only if a price was given.
+pub fn columns(audit: &Audit) -> Vec<Column> {
+    let is_priced = audit.prices.per_hour.or(audit.prices.per_kwh).is_some();
+    let all: [(bool, Column); 6] = [
+        (true, ("Hours", |sums| amount(Some(sums.hours)))),
+        (true, ("kWh", |sums| amount(sums.energy_kwh))),
+        (is_priced, ("Cost", |sums| amount(sums.cost))),
+        (true, ("Waste hours", |sums| amount(sums.waste_hours))),
+        (is_priced, ("Waste cost", |sums| amount(sums.waste_cost))),
+        (true, ("Tensor FLOPs", flops)),
+    ];
+    all.into_iter().filter_map(|(is_shown, column)| is_shown.then_some(column)).collect()
+}
+
+/// How many GPUs, over what time, and how much of it has readings.
+pub fn scope(audit: &Audit) -> String {
+    let count = audit.gpus.len();
+    let period = period(audit).map(|(start, end)| format!(" from {start} to {end}"));
+    format!(
+        "{count} GPU{}{}. Readings cover {} of the time.",
+        if count == 1 { "" } else { "s" },
+        period.unwrap_or_default(),
+        audit.coverage.map_or("none".to_owned(), percent)
+    )
+}
+
+fn period(audit: &Audit) -> Option<(String, String)> {
+    let card = &audit.gpus.iter().find(|gpu| gpu.card.clock == Clock::Utc)?.card;
+    Some((gpuwarden_audit::moment(card.start_ns), gpuwarden_audit::moment(card.end_ns)))
+}
+
+/// A dash where nothing was measured. What is not nothing never reads as 0.
+pub(super) fn amount(value: Option<f64>) -> String {
+    match value {
+        None => "-".to_owned(),
+        Some(0.0) => "0".to_owned(),
+        Some(..0.001) => "<0.001".to_owned(),
+        Some(value @ ..1.0) => format!("{value:.3}"),
+        Some(value @ ..1000.0) => format!("{value:.2}"),
+        Some(value) => format!("{value:.0}"),
+    }
+}
+
+fn flops(sums: &Totals) -> String {
+    match sums.tensor_flops {
+        Some(flops) if flops.high > 0.0 => format!("{:.1e} to {:.1e}", flops.low, flops.high),
+        none => amount(none.map(|flops| flops.high)),
+    }
+}

@@ -1,0 +1,119 @@
+//! An audit as one page, with no script. Long lists show their start and fold the rest.
+
+use gpuwarden_audit::{Audit, Finding, Judgement, Status, Totals, percent};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::cells::{amount, columns, scope};
+use super::{gpus, plain};
+
+const FIRST_ROWS: usize = 12;
+
+/// The page. `model` names the model that gave the verdicts.
+pub fn html(audit: &Audit, model: &str) -> String {
+    let classes = Vec::from_iter(audit.by_class.iter().map(|r| (r.class.to_string(), &r.totals)));
+    let owners = Vec::from_iter(audit.by_owner.iter().map(|r| (r.owner.to_string(), &r.totals)));
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                title { "GPU audit" }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                h1 { "GPU audit" }
+                p { (scope(audit)) }
+                h2 { "Findings" }
+                @match &audit.policy {
+                    Some(judgement) => (findings(judgement)),
+                    None => p { "No policy was checked. Give one with --policy or --expect." },
+                }
+                (waste(audit))
+                h2 { "Timeline" }
+                (gpus::timelines(audit))
+                h2 { "By class" }
+                (sums(audit, "Class", &classes, Some(&audit.total)))
+                h2 { "By owner" }
+                (folded(&owners, "owners", |rows| sums(audit, "Owner", rows, None)))
+                p.note {
+                    "Waste is time allocated but idle. A dash is a quantity that was not measured. "
+                    "Tensor FLOPs are a range, since counters do not show the precision. "
+                    @if let Some(price) = audit.prices.per_kwh { "A kWh costs " (price) ". " }
+                    @if let Some(price) = audit.prices.per_hour { "A GPU hour costs " (price) "." }
+                }
+                @if !audit.limits.is_empty() {
+                    h2 { "What could not be told" }
+                    ul { @for limit in &audit.limits { li { (plain(limit)) } } }
+                }
+                p.note { "gpuwarden " (env!("CARGO_PKG_VERSION")) ", model " (model) }
+            }
+        }
+    };
+    page.into_string()
+}
+
+fn findings(judgement: &Judgement) -> Markup {
+    let count = |status| judgement.findings.iter().filter(|f| f.status == status).count();
+    let table = |rows: &[Finding]| {
+        html! {
+            .wide { table.findings {
+                tr { th { "Status" } th { "Rule" } th { "GPU" } th { "What was seen" } }
+                @for finding in rows {
+                    tr {
+                        td class=(finding.status.name()) { (finding.status.name()) }
+                        td { (plain(finding.rule.as_deref().unwrap_or("all"))) }
+                        td { (plain(finding.gpu.as_deref().unwrap_or("all"))) }
+                        td { (plain(&finding.message)) }
+                    }
+                }
+            } }
+        }
+    };
+    html! {
+        p.status.(judgement.status.name()) { "The policy is " (judgement.status.name()) "." }
+        (folded(&judgement.rules, "rules", |rules| html! { ul { @for rule in rules { li { (plain(rule)) } } } }))
+        @if judgement.findings.len() > FIRST_ROWS {
+            p { "Findings: " (count(Status::Broken)) " broken and " (count(Status::Unverified)) " unverified, the longest first." }
+        }
+        @if !judgement.findings.is_empty() { (folded(&judgement.findings, "findings", table)) }
+    }
+}
+
+fn waste(audit: &Audit) -> Markup {
+    let Totals { hours, waste_hours, waste_cost, .. } = audit.total;
+    html! {
+        @if let Some(wasted) = waste_hours.filter(|&wasted| wasted > 0.0) {
+            p {
+                "GPUs were allocated but idle for " (amount(waste_hours)) " hours, "
+                (percent(wasted / hours)) " of the time with readings"
+                @if waste_cost.is_some() { ", at a cost of " (amount(waste_cost)) } "."
+            }
+        }
+    }
+}
+
+fn sums(audit: &Audit, heading: &str, rows: &[(String, &Totals)], all: Option<&Totals>) -> Markup {
+    let columns = columns(audit);
+    let row = |name: &str, totals| {
+        html! { tr { td { (plain(name)) } @for (_, cell) in &columns { td { (cell(totals)) } } } }
+    };
+    html! {
+        .wide { table.sums {
+            tr { th { (heading) } @for (heading, _) in &columns { th { (heading) } } }
+            @for (name, totals) in rows { (row(name, totals)) }
+            @if let Some(totals) = all { tfoot { (row("all", totals)) } }
+        } }
+    }
+}
+
+fn folded<T>(all: &[T], noun: &str, show: impl Fn(&[T]) -> Markup) -> Markup {
+    // Folding away a row or two would save no room.
+    let (first, rest) =
+        all.split_at(if all.len() > FIRST_ROWS + 2 { FIRST_ROWS } else { all.len() });
+    html! {
+        (show(first))
+        @if !rest.is_empty() { details { summary { (rest.len()) " more " (noun) } (show(rest)) } }
+    }
+}

@@ -1,0 +1,86 @@
+//! An audit as CSV: a row for each GPU, class and owner, and one for each GPU's gaps.
+
+use gpuwarden_audit::{Audit, GpuAudit, Line};
+
+use super::plain;
+
+const HEADER: [&str; 18] = [
+    "gpu",
+    "host",
+    "index",
+    "uuid",
+    "name",
+    "status",
+    "class",
+    "owner",
+    "shared",
+    "hours",
+    "energy_kwh",
+    "energy_hours",
+    "cost",
+    "waste_hours",
+    "waste_cost",
+    "tensor_flops_low",
+    "tensor_flops_high",
+    "tensor_hours",
+];
+
+/// The table. What was not measured is an empty cell.
+pub fn csv(audit: &Audit) -> String {
+    let mut rows = vec![HEADER.join(",")];
+    for gpu in &audit.gpus {
+        let gap =
+            || vec!["gap".to_owned(), String::new(), String::new(), number(Some(gpu.gap_hours))];
+        for cells in gpu.lines.iter().map(line).chain((gpu.gap_hours > 0.0).then(gap)) {
+            let mut cells = [identity(gpu), cells].concat();
+            cells.resize(HEADER.len(), String::new());
+            rows.push(cells.join(","));
+        }
+    }
+    rows.join("\n") + "\n"
+}
+
+fn identity(gpu: &GpuAudit) -> Vec<String> {
+    let card = &gpu.card;
+    let index = card.index.map(|index| index.to_string());
+    let status = gpu.status.map(|status| status.name().to_owned());
+    let cells = [&Some(card.label.clone()), &card.host, &index, &card.uuid, &card.name, &status];
+    cells.iter().map(|cell| cell.as_deref().map(text).unwrap_or_default()).collect()
+}
+
+fn line(line: &Line) -> Vec<String> {
+    let (owner, sums) = (&line.owned.owner, &line.owned.totals);
+    let users = if owner.users.is_empty() { String::new() } else { text(&owner.to_string()) };
+    let numbers = [
+        Some(sums.hours),
+        sums.energy_kwh,
+        Some(sums.energy_hours),
+        sums.cost,
+        sums.waste_hours,
+        sums.waste_cost,
+        sums.tensor_flops.map(|flops| flops.low),
+        sums.tensor_flops.map(|flops| flops.high),
+        Some(sums.tensor_hours),
+    ];
+    let words = [line.class.to_string(), users, owner.shared.to_string()];
+    words.into_iter().chain(numbers.map(number)).collect()
+}
+
+fn number(value: Option<f64>) -> String {
+    match value {
+        None => String::new(),
+        Some(value @ 1e9..) => format!("{value:.4e}"),
+        Some(value) => ((value * 1e9).round() / 1e9).to_string(),
+    }
+}
+
+/// A spreadsheet runs a cell that starts as a formula does, unless an apostrophe comes first. Some
+/// split at semicolons too, so what follows one is treated as the start of a cell.
+fn text(name: &str) -> String {
+    let defused = |part: &str| match part.trim_start_matches([' ', '"']).chars().next() {
+        Some('=' | '+' | '-' | '@') => format!("'{part}"),
+        _ => part.to_owned(),
+    };
+    let cell = Vec::from_iter(plain(name).split(';').map(defused)).join(";");
+    if cell.contains([',', '"', ';']) { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }
+}
