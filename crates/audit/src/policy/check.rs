@@ -63,15 +63,11 @@ impl<'a> Check<'a> {
         if !runs.is_empty() {
             return self.finding(Status::Broken, &format!("Ran {}", verdicts(&runs)), &runs, "");
         }
-        let mut runs = self.runs(|slice| self.class_status(slice, allowed) != Status::Kept);
-        let is_doubtful = |slice: &&Slice| self.class_status(slice, allowed) != Status::Kept;
-        let doubts = self.card.slices.iter().filter(is_doubtful);
-        let doubt_s: f64 = doubts.map(Slice::card_seconds).sum();
-        // Brief doubts matter only where they take the confirmed time below the minimum.
-        if self.is_enough(self.card.gap_seconds() + doubt_s)
-            || !self.is_enough(self.card.gap_seconds())
-        {
-            runs.retain(|run| time(run) >= least_s);
+        let runs = self.runs(|slice| self.class_status(slice, allowed) != Status::Kept);
+        let (doubt_s, gap_s) = (runs.iter().map(time).sum::<f64>(), self.card.gap_seconds());
+        // One doubtful window is let pass, unless it is what takes coverage below the minimum.
+        if doubt_s < least_s && self.is_enough(gap_s) == self.is_enough(gap_s + doubt_s) {
+            return None;
         }
         let slices = || runs.iter().flatten();
         let why = if slices().all(|slice| self.class_status(slice, allowed) == Status::Broken) {

@@ -13,7 +13,7 @@ pub(super) fn check(rule: &Rule, cards: &[&Card]) -> Option<Finding> {
     let most = rule.max_tensor_flops?;
     let (mut sum, mut uncounted_s) = (Flops::default(), 0.0);
     for card in cards {
-        let (covers, mut missed_s) = (rule.covers(card), 0.0);
+        let (covers, mut work_s, mut counted_s) = (rule.covers(card), 0.0, 0.0);
         for slice in &card.slices {
             let applies = covers.min(rule.owns(slice));
             let flops = Flops::of(slice.tensor_cycles.amount, slice.verdict);
@@ -24,13 +24,12 @@ pub(super) fn check(rule: &Rule, cards: &[&Card]) -> Option<Finding> {
                 sum.high += flops.high;
             }
             if applies != Applies::No && slice.verdict != Verdict::Is(Class::Idle) {
-                missed_s += slice.card_seconds() - slice.tensor_cycles.seconds;
+                work_s += slice.card_seconds();
+                counted_s += slice.tensor_cycles.seconds;
             }
         }
-        let allowed_s = (1.0 - rule.min_coverage.unwrap_or(USUAL_COVERAGE)) * card.seconds();
-        let has_counter = card.slices.iter().any(|slice| slice.tensor_cycles.seconds > 0.0);
-        if missed_s > if has_counter { allowed_s + 1e-3 } else { 0.0 } {
-            uncounted_s += missed_s;
+        if counted_s + 1e-3 < rule.min_coverage.unwrap_or(USUAL_COVERAGE) * work_s {
+            uncounted_s += work_s - counted_s;
         }
     }
     let did = format!("{:.1e} to {:.1e} tensor FLOPs", sum.low, sum.high);

@@ -33,8 +33,9 @@ fn only_a_sustained_verdict_that_admits_nothing_allowed_breaks_a_rule() {
 
 #[test]
 fn brief_stretches_add_up_to_doubt_and_never_to_a_breach() {
-    let turn = |n: i64| slice(30 * n, 30 * n + 30, if n % 4 == 0 { TRAINING } else { INFERENCE });
-    assert_eq!(status(SERVING, &[log("a", &Vec::from_iter((0..99).map(turn)))]), Unverified);
+    let ends = [0, 30, 9000, 9030, DAY];
+    let turn = |n: usize| slice(ends[n], ends[n + 1], [TRAINING, INFERENCE][n % 2]);
+    assert_eq!(status(SERVING, &[log("a", &[0, 1, 2, 3].map(turn))]), Unverified);
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod timeline;
 
 pub use cells::{Column, columns, scope};
 pub use page::html;
-pub use sheet::csv;
+pub use sheet::{csv, csv_header};
 
 /// A name from a log, without the characters that would hide or reorder the text around it.
 fn plain(text: &str) -> String {

@@ -25,9 +25,14 @@ const HEADER: [&str; 18] = [
     "tensor_hours",
 ];
 
+/// The table's first line, by which it can be told from a log.
+pub fn csv_header() -> String {
+    HEADER.join(",")
+}
+
 /// The table. What was not measured is an empty cell.
 pub fn csv(audit: &Audit) -> String {
-    let mut rows = vec![HEADER.join(",")];
+    let mut rows = vec![csv_header()];
     for gpu in &audit.gpus {
         let gap =
             || vec!["gap".to_owned(), String::new(), String::new(), number(Some(gpu.gap_hours))];

@@ -1,9 +1,12 @@
 //! Reads logs side by side. One that cannot be read costs only its own verdicts.
 
+use std::fs::File;
+use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use gpuwarden_detect::Classifier;
+use gpuwarden_report::audit::csv_header;
 use gpuwarden_trace::read::{self, Source};
 use gpuwarden_trace::{Metadata, Sample, Track};
 use rayon::prelude::*;
@@ -85,7 +88,15 @@ pub(crate) fn complain(accounts: &[Account]) -> bool {
 }
 
 fn is_companion(source: &Source) -> bool {
-    !source.is_named() && COMPANIONS.iter().any(|name| Path::new(source.name()).ends_with(name))
+    let path = Path::new(source.name());
+    !source.is_named() && (COMPANIONS.iter().any(|name| path.ends_with(name)) || is_audit(path))
+}
+
+/// An audit's table has GPUs and their energy, and would pass for a log.
+fn is_audit(path: &Path) -> bool {
+    let header = csv_header().into_bytes();
+    let mut start = vec![0; header.len()];
+    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == header
 }
 
 fn judge<S: Sink>(
