@@ -89,6 +89,7 @@ impl Fleet {
     }
 
     fn grouped(logs: Vec<Log>, key: impl Fn(&Log) -> Option<Key>) -> Self {
+        let folder = shared_folder(&logs);
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (number, log) in logs.into_iter().enumerate() {
             let Gpu { host, index, uuid, .. } = log.gpu.clone();
@@ -96,7 +97,8 @@ impl Fleet {
             let local = || Key::Local(log.source.clone(), host, index, uuid, nameless);
             groups.entry(key(&log).unwrap_or_else(local)).or_default().push(log);
         }
-        let mut cards = Vec::from_iter(groups.into_values().filter_map(Card::of));
+        let mut cards =
+            Vec::from_iter(groups.into_values().filter_map(|logs| Card::of(logs, &folder)));
         cards.sort_by_cached_key(|card| {
             (card.host.clone().or_else(|| card.sources.first().cloned()), card.index)
         });
@@ -110,13 +112,15 @@ impl Fleet {
 }
 
 impl Card {
-    fn of(logs: Vec<Log>) -> Option<Self> {
+    fn of(logs: Vec<Log>, folder: &str) -> Option<Self> {
         let gpus = || logs.iter().map(|log| &log.gpu);
         let (host, index) = (gpus().find_map(|g| g.host.clone()), gpus().find_map(|g| g.index));
         let uuid = gpus().find_map(|gpu| gpu.uuid.clone());
         let first = logs.first()?;
+        let place = host.as_deref().or(first.source.strip_prefix(folder)).unwrap_or_default();
+        let number = index.map(|index| format!("GPU {index}")).or_else(|| uuid.clone());
         Some(Self {
-            label: label(host.as_ref().or(Some(&first.source)), index, uuid.as_ref()),
+            label: number.map_or(place.to_owned(), |number| format!("{place} {number}")),
             host,
             index,
             uuid,
@@ -151,7 +155,10 @@ impl Card {
     }
 }
 
-fn label(place: Option<&String>, index: Option<u32>, uuid: Option<&String>) -> String {
-    let number = index.map(|index| format!("GPU {index}")).or_else(|| uuid.cloned());
-    Vec::from_iter(place.cloned().into_iter().chain(number)).join(" ")
+/// The folder that holds every log, which labels leave out.
+fn shared_folder(logs: &[Log]) -> String {
+    let first = logs.first().map_or("", |log| &log.source);
+    let mut folders = first.rmatch_indices('/').map(|(slash, _)| &first[..=slash]);
+    let shared = folders.find(|folder| logs.iter().all(|log| log.source.starts_with(folder)));
+    shared.unwrap_or_default().to_owned()
 }

@@ -32,7 +32,7 @@ fn of_time(gpus: &[GpuAudit]) -> impl Iterator<Item = String> {
         (
             "No single class",
             |gpu| time(gpu, |slice| !matches!(slice.verdict, Verdict::Is(_))),
-            "`classify --explain` says what would settle it.",
+            "For what would settle it, run gpuwarden classify --explain.",
         ),
         (
             "No power readings",
@@ -47,7 +47,7 @@ fn of_time(gpus: &[GpuAudit]) -> impl Iterator<Item = String> {
         (
             "No known owner",
             |gpu| time(gpu, |slice| slice.owner.users.is_empty() && !is_free(slice)),
-            "Only `record` stores processes and their users.",
+            "Only gpuwarden's own recordings store processes and their users.",
         ),
         (
             "Several users at once",
@@ -87,7 +87,7 @@ fn of_cards(gpus: &[GpuAudit], has_policy: bool) -> Vec<String> {
         (
             "No UUID, and no host and index, for",
             &|gpu| sources.len() > 1 && is_nameless(gpu),
-            " These cannot be matched between logs, so overlapping logs of one would count twice. If the logs are of one machine, give --host.",
+            " Each log is taken to be of different GPUs. If the logs are of one machine, give --host.",
         ),
         (
             "No dates for",

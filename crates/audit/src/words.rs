@@ -7,8 +7,7 @@ pub fn length(seconds: f64) -> String {
     match seconds {
         ..120.0 => format!("{seconds:.0} s"),
         ..7200.0 => format!("{:.0} min", seconds / 60.0),
-        ..259_200.0 => format!("{:.1} h", seconds / 3600.0),
-        _ => format!("{:.1} days", seconds / 86_400.0),
+        _ => format!("{:.1} h", seconds / 3600.0),
     }
 }
 
@@ -19,7 +18,10 @@ pub fn moment(time_ns: i64) -> String {
 
 /// A share, rounded down so that only the whole reads as 100%.
 pub fn percent(share: f64) -> String {
-    format!("{}%", (1000.0 * share + 1e-6).floor() / 10.0)
+    match (1000.0 * share + 1e-6).floor() / 10.0 {
+        0.0 if share > 0.0 => "under 0.1%".to_owned(),
+        rounded => format!("{rounded}%"),
+    }
 }
 
 pub(crate) fn gpus(count: usize) -> String {

@@ -116,7 +116,7 @@ impl Policy {
                 .absentees(&fleet.0)
                 .map(|name| Finding::new(Status::Unverified, format!("No log shows {name}.")));
             let overall = threshold::check(rule, &cards);
-            let least = overall.as_ref().map_or(Status::Kept, |finding| finding.status);
+            let of_sum = overall.as_ref().map_or(Status::Kept, |finding| finding.status);
             let mut found = Vec::from_iter(absent.chain(overall));
             if cards.is_empty() && found.is_empty() {
                 found.push(Finding::new(Status::Unverified, "It covers no GPU.".to_owned()));
@@ -124,6 +124,10 @@ impl Policy {
             for (card, worst) in fleet.0.iter().zip(&mut by_card) {
                 if rule.may_cover(card) {
                     let own = check::card(rule, card);
+                    let least = match threshold::adds_to_sum(rule, card) {
+                        true => of_sum,
+                        false => of_sum.min(Status::Unverified),
+                    };
                     let status = own.iter().map(|finding| finding.status).fold(least, Ord::max);
                     *worst = Some(status).max(*worst);
                     found.extend(own);

@@ -44,3 +44,9 @@ pub(super) fn check(rule: &Rule, cards: &[&Card]) -> Option<Finding> {
     };
     Some(Finding::new(status, message))
 }
+
+/// Whether the card surely did some of the work that the threshold is on.
+pub(super) fn adds_to_sum(rule: &Rule, card: &Card) -> bool {
+    let mut working = card.slices.iter().filter(|slice| slice.tensor_cycles.amount > 0.0);
+    rule.covers(card) == Applies::Yes && working.any(|slice| rule.owns(slice) == Applies::Yes)
+}

@@ -115,3 +115,11 @@ fn a_flop_threshold_is_on_the_sum_and_must_lie_outside_its_range() {
     logs[1].slices[0].tensor_cycles = Measured::default();
     assert_eq!(status("max_tensor_flops = 1e30", &logs), Unverified);
 }
+
+#[test]
+fn one_users_flops_mark_no_other_users_gpu_as_broken() {
+    let logs = ["ada", "bo"].map(|user| log(user, &[owned(&[user], slice(0, 99, TRAINING))]));
+    let policy = Policy::parse(b"version = 1\n[[rule]]\nusers = 'ada'\nmax_tensor_flops = 1");
+    let by_card = policy.unwrap().judge(&Fleet::joined(logs.to_vec())).by_card;
+    assert_eq!(Vec::from_iter(by_card.iter().map(|&s| s == Some(Broken))), [true, false]);
+}

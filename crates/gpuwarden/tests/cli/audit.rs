@@ -62,6 +62,8 @@ fn hours_energy_and_cost_add_up_and_what_is_missing_is_null() {
     for key in ["energy_kwh", "cost", "waste_hours", "tensor_flops"] {
         assert_eq!(total.get(key), Some(&Value::Null), "{key}");
     }
+    machine.write("b.csv", machine.read("b.csv").replace(",a,", ",b,"));
+    assert_contains(&machine.run("audit a.csv b.csv").succeeded().stdout, " 0.100+ ");
 }
 
 #[test]
@@ -84,6 +86,30 @@ fn several_logs_and_repeated_rows_of_one_gpu_count_once() {
     let report = audit(&machine, "logs --expect inference");
     assert_eq!(gpus(&report, "sources"), [json!(["logs/1.csv", "logs/2.csv"])]);
     assert_near(&report["total"]["energy_kwh"], 0.1, 1e-3);
+}
+
+#[test]
+fn mig_instances_that_each_report_the_cards_power_count_it_once() {
+    let mut log = "timestamp,gpu_uuid,mig_instance,sm_active_pct,power_draw_w\n".to_owned();
+    for time in START_S..=START_S + 1000 {
+        writeln!(log, "{time},GPU-1,1,90,360\n{time},GPU-1,2,0,360").unwrap();
+    }
+    let report = audit(&with_file("a.csv", log), "a.csv");
+    assert_eq!(gpus(&report, "uuid"), ["GPU-1"]);
+    assert_near(&report["total"]["energy_kwh"], 0.1, 1e-9);
+    assert_eq!(report["by_class"][0]["class"], "idle");
+    assert_near(&report["by_class"][0]["hours"], 500.0 / 3600.0, 1e-9);
+}
+
+#[test]
+fn a_gap_that_the_recorder_noted_counts_however_short() {
+    let machine = with_file("a.csv", idle_log("a", (0..=40).chain(50..=100)));
+    let [start_ns, end_ns] = [40, 50].map(|second| (START_S + second) * 1_000_000_000);
+    let gaps = json!([{"start_ns": start_ns, "end_ns": end_ns, "cause": "the GPU is lost"}]);
+    machine.write("a.csv.meta.json", json!({"format": 1, "gaps": gaps}).to_string());
+    let report = audit(&machine, "a.csv");
+    assert_near(&report["coverage"], 0.9, 1e-9);
+    assert_contains(&report["limits"].to_string(), "the GPU is lost");
 }
 
 #[test]

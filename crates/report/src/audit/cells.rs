@@ -3,6 +3,8 @@
 use gpuwarden_audit::{Audit, Totals, percent};
 use gpuwarden_trace::Clock;
 
+const NEARLY_ALL: f64 = 0.95;
+
 /// A heading, and how to fill the cells under it.
 pub type Column = (&'static str, fn(&Totals) -> String);
 
@@ -11,11 +13,11 @@ pub fn columns(audit: &Audit) -> Vec<Column> {
     let is_priced = audit.prices.per_hour.or(audit.prices.per_kwh).is_some();
     let all: [(bool, Column); 6] = [
         (true, ("Hours", |sums| amount(Some(sums.hours)))),
-        (true, ("kWh", |sums| amount(sums.energy_kwh))),
+        (true, ("kWh", |sums| marked(amount(sums.energy_kwh), sums.energy_hours, sums))),
         (is_priced, ("Cost", |sums| amount(sums.cost))),
         (true, ("Waste hours", |sums| amount(sums.waste_hours))),
         (is_priced, ("Waste cost", |sums| amount(sums.waste_cost))),
-        (true, ("Tensor FLOPs", flops)),
+        (true, ("Tensor FLOPs", |sums| marked(flops(sums), sums.tensor_hours, sums))),
     ];
     all.into_iter().filter_map(|(is_shown, column)| is_shown.then_some(column)).collect()
 }
@@ -47,6 +49,12 @@ pub(super) fn amount(value: Option<f64>) -> String {
         Some(value @ ..1000.0) => format!("{value:.2}"),
         Some(value) => format!("{value:.0}"),
     }
+}
+
+/// A sum over only part of the time ends in a plus, since the whole is more.
+fn marked(cell: String, measured_hours: f64, sums: &Totals) -> String {
+    let is_partial = measured_hours > 0.0 && measured_hours < NEARLY_ALL * sums.hours;
+    if is_partial { cell + "+" } else { cell }
 }
 
 fn flops(sums: &Totals) -> String {

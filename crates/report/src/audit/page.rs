@@ -27,7 +27,7 @@ pub fn html(audit: &Audit, model: &str) -> String {
                 p { (scope(audit)) }
                 h2 { "Findings" }
                 @match &audit.policy {
-                    Some(judgement) => (findings(judgement)),
+                    Some(judgement) => (findings(audit, judgement)),
                     None => p { "No policy was checked. Give one with --policy or --expect." },
                 }
                 (waste(audit))
@@ -38,7 +38,8 @@ pub fn html(audit: &Audit, model: &str) -> String {
                 h2 { "By owner" }
                 (folded(&owners, "owners", |rows| sums(audit, "Owner", rows, None)))
                 p.note {
-                    "Waste is time allocated but idle. A dash is a quantity that was not measured. "
+                    "Waste is time allocated but idle. A dash is a quantity that was not measured, "
+                    "and a plus marks one measured for only part of the time. "
                     "Tensor FLOPs are a range, since counters do not show the precision. "
                     @if let Some(price) = audit.prices.per_kwh { "A kWh costs " (price) ". " }
                     @if let Some(price) = audit.prices.per_hour { "A GPU hour costs " (price) "." }
@@ -54,8 +55,8 @@ pub fn html(audit: &Audit, model: &str) -> String {
     page.into_string()
 }
 
-fn findings(judgement: &Judgement) -> Markup {
-    let count = |status| judgement.findings.iter().filter(|f| f.status == status).count();
+fn findings(audit: &Audit, judgement: &Judgement) -> Markup {
+    let count = |status| audit.gpus.iter().filter(|gpu| gpu.status == Some(status)).count();
     let table = |rows: &[Finding]| {
         html! {
             .wide { table.findings {
@@ -74,8 +75,11 @@ fn findings(judgement: &Judgement) -> Markup {
     html! {
         p.status.(judgement.status.name()) { "The policy is " (judgement.status.name()) "." }
         (folded(&judgement.rules, "rules", |rules| html! { ul { @for rule in rules { li { (plain(rule)) } } } }))
-        @if judgement.findings.len() > FIRST_ROWS {
-            p { "Findings: " (count(Status::Broken)) " broken and " (count(Status::Unverified)) " unverified, the longest first." }
+        @if audit.gpus.len() > 1 {
+            p {
+                "By GPU: " (count(Status::Broken)) " broken, " (count(Status::Unverified))
+                " unverified and " (count(Status::Kept)) " kept."
+            }
         }
         @if !judgement.findings.is_empty() { (folded(&judgement.findings, "findings", table)) }
     }
