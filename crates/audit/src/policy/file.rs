@@ -82,7 +82,10 @@ impl Written {
             Err("it demands nothing. Give classes, max_tensor_flops, max_idle or min_coverage.")?;
         }
         Ok(Rule {
-            name: self.name.unwrap_or_else(|| format!("rule {number}")),
+            name: self
+                .name
+                .filter(|name| !name.is_empty())
+                .unwrap_or_else(|| format!("rule {number}")),
             hosts: names("hosts", self.hosts)?,
             gpus: names("gpus", self.gpus)?,
             users: names("users", self.users)?,

@@ -208,6 +208,19 @@ fn a_large_fleet_folds_by_host_and_keeps_every_gpu() {
 }
 
 #[test]
+fn many_gpus_in_one_log_each_keep_their_own_readings() {
+    let mut log = "timestamp,gpu_index,gpu_utilization_pct,power_draw_w\n".to_owned();
+    for (time, gpu) in (START_S..=START_S + 100).flat_map(|t| (0..100).map(move |gpu| (t, gpu))) {
+        writeln!(log, "{time},{gpu},0,{}", 50 + gpu).unwrap();
+    }
+    let totals = gpus(&audit(&with_file("a.csv", log), "a.csv"), "total");
+    assert_eq!(totals.len(), 100);
+    for (total, watts) in totals.iter().zip(50..) {
+        assert_near(&total["energy_kwh"], f64::from(watts) * 100.0 / 3.6e6, 1e-9);
+    }
+}
+
+#[test]
 fn reports_beside_the_logs_are_not_read_as_logs_and_never_replace_one() {
     let log = idle_log("a", 0..=100);
     let machine = with_file("logs/a.csv", &log);

@@ -1,6 +1,6 @@
 //! Reads a log on one core while another takes its samples.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::mpsc;
 use std::{mem, panic, thread};
 
@@ -9,18 +9,22 @@ use gpuwarden_trace::{Sample, Signal, Track};
 
 /// Large enough that threads seldom wait, and small enough to stay in the processor's cache.
 const BATCH_ROWS: usize = 2048;
+/// A fleet's log visits more GPUs in turn than the cache holds the state of. Its batches grow to
+/// this many rows of each, which are then taken one GPU at a time.
+const ROWS_PER_TRACK: usize = 32;
+const MOST_READINGS: usize = 1 << 19;
 const QUEUED_BATCHES: usize = 8;
 
 /// A sample has room for every signal and holds few, so only its readings cross between cores.
 #[derive(Default)]
 struct Batch {
     new_tracks: Vec<Track>,
-    /// Each row's track, its time, and where its readings end.
-    rows: Vec<(usize, i64, usize)>,
+    /// Each row's track, its time, and where its readings lie.
+    rows: Vec<(usize, i64, Range<usize>)>,
     readings: Vec<(Signal, f64)>,
 }
 
-/// Like [`Source::read`], with the same samples in the same order.
+/// Like [`Source::read`], with each track's samples in the same order.
 pub(super) fn read(
     source: &Source,
     options: &Options,
@@ -30,12 +34,14 @@ pub(super) fn read(
     thread::scope(|scope| {
         let reader = scope.spawn(move || send(source, options, &sender));
         let mut tracks = Vec::new();
-        for batch in batches {
+        for mut batch in batches {
             tracks.extend(batch.new_tracks);
-            let mut start = 0;
-            for (track, time_ns, end) in batch.rows {
+            if ROWS_PER_TRACK * tracks.len() > BATCH_ROWS {
+                batch.rows.sort_by_key(|row| row.0);
+            }
+            for (track, time_ns, readings) in batch.rows {
                 let mut sample = Sample::new(time_ns);
-                for &(signal, value) in &batch.readings[mem::replace(&mut start, end)..end] {
+                for &(signal, value) in &batch.readings[readings] {
                     sample.set(signal, value);
                 }
                 sink(&tracks[track], &sample);
@@ -56,14 +62,16 @@ fn send(
             batch.new_tracks.push(track.clone());
             tracks += 1;
         }
+        let start = batch.readings.len();
         batch.readings.extend(sample.iter());
-        batch.rows.push((track.number, sample.time_ns, batch.readings.len()));
-        if batch.rows.len() < BATCH_ROWS {
+        batch.rows.push((track.number, sample.time_ns, start..batch.readings.len()));
+        let rows = BATCH_ROWS.max(ROWS_PER_TRACK * tracks);
+        if batch.rows.len() < rows && batch.readings.len() < MOST_READINGS {
             return ControlFlow::Continue(());
         }
         let next = Batch {
             new_tracks: Vec::new(),
-            rows: Vec::with_capacity(BATCH_ROWS),
+            rows: Vec::with_capacity(batch.rows.len()),
             readings: Vec::with_capacity(batch.readings.len()),
         };
         sender
