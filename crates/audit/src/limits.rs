@@ -82,7 +82,8 @@ fn of_cards(gpus: &[GpuAudit], has_policy: bool) -> Vec<String> {
     let is_nameless = |gpu: &GpuAudit| {
         gpu.card.uuid.is_none() && (gpu.card.host.is_none() || gpu.card.index.is_none())
     };
-    let kinds: [(&str, &dyn Fn(&GpuAudit) -> bool, &str); 6] = [
+    type Kind<'a> = (&'a str, &'a dyn Fn(&GpuAudit) -> bool, &'a str);
+    let kinds: [Kind; 6] = [
         ("No rule covers", &|gpu| has_policy && gpu.status.is_none(), ""),
         (
             "No UUID, and no host and index, for",
@@ -110,7 +111,7 @@ fn of_cards(gpus: &[GpuAudit], has_policy: bool) -> Vec<String> {
             " A GH200's counter covers its whole module.",
         ),
     ];
-    let sentence = |(what, applies, so): (&str, &dyn Fn(&GpuAudit) -> bool, &str)| {
+    let sentence = |(what, applies, so): Kind| {
         let count = gpus.iter().filter(|gpu| applies(gpu)).count();
         (count > 0).then(|| format!("{what} {}.{so}", words::gpus(count)))
     };
