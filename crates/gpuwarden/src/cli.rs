@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{classify, convert, demo, doctor, inspect, lab, manual, record, top};
+use crate::commands::{classify, convert, demo, doctor, inspect, lab, manual, record, top, tune};
 
 /// Says what a GPU is really doing, from its counters alone
 #[derive(Parser)]
@@ -38,6 +38,9 @@ enum Command {
     /// Build a corpus, and fit and judge models
     #[command(subcommand)]
     Lab(lab::Command),
+    /// Predict what each clock costs and saves, and plan clocks for a sequence of kernels
+    #[command(subcommand)]
+    Tune(tune::Command),
     /// Print a shell's completion script
     Completions(manual::CompletionsArgs),
     /// Print the man page, or write one for each command
@@ -55,6 +58,7 @@ impl Cli {
             Command::Convert(args) => convert::run(&args),
             Command::Doctor(args) => doctor::run(&args),
             Command::Lab(command) => lab::run(&command),
+            Command::Tune(command) => tune::run(&command),
             Command::Completions(args) => manual::completions(&args),
             Command::Man(args) => manual::man(&args),
         }

@@ -9,3 +9,4 @@ pub(crate) mod lab;
 pub(crate) mod manual;
 pub(crate) mod record;
 pub(crate) mod top;
+pub(crate) mod tune;

@@ -14,3 +14,4 @@ mod manual;
 mod record;
 mod support;
 mod top;
+mod tune;

@@ -1,0 +1,114 @@
+//! `tune evaluate`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use gpuwarden_tune::{Evaluation, Replay, Trial};
+use serde::Serialize;
+
+use super::files;
+use super::flags::{self, DesignFlags, Policy};
+use crate::output::{self, BOLD, DIM, plain};
+use crate::show::fit_ends;
+
+const BASIS: &str = "Savings are replayed from the sweeps' measurements. No clock was changed.";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Measured sweeps, one for each card; several are also pooled
+    #[arg(required = true, value_name = "SWEEP")]
+    sweeps: Vec<PathBuf>,
+    #[command(flatten)]
+    design: DesignFlags,
+    /// How far to trust the model
+    #[arg(long, value_enum, default_value = "conservative")]
+    policy: Policy,
+    /// The budget of every plan
+    #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = flags::percent)]
+    slowdown: f64,
+    /// Report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: &Args) -> anyhow::Result<()> {
+    #[derive(Serialize)]
+    struct Report {
+        basis: &'static str,
+        #[serde(flatten)]
+        evaluation: Evaluation,
+    }
+    let (mut sweeps, mut seen) = (BTreeMap::new(), BTreeSet::new());
+    for path in &args.sweeps {
+        let name = path.display().to_string();
+        let real = path.canonicalize().unwrap_or_else(|_| path.clone());
+        ensure!(seen.insert(real), "{name} is given twice");
+        sweeps.insert(name, files::sweep(path)?);
+    }
+    let (design, policy) = (args.design.design(), args.policy.into());
+    let trial = Trial { design, policy, slowdown_pct: args.slowdown };
+    let progress = output::spinner("Fitting a model for each application that is held out");
+    let evaluation = gpuwarden_tune::evaluate(&sweeps, &trial)?;
+    drop(progress);
+    if args.json {
+        output::json(&Report { basis: BASIS, evaluation })?;
+    } else {
+        output::print(&describe(&evaluation)?)?;
+    }
+    Ok(())
+}
+
+fn percent(value: impl Into<Option<f64>>) -> String {
+    value.into().map_or_else(|| "-".to_owned(), |value| format!("{value:.1}%"))
+}
+
+fn describe(evaluation: &Evaluation) -> Result<String, fmt::Error> {
+    let (pooled, sets) = (&evaluation.pooled, &evaluation.data_sets);
+    let mut text = String::new();
+    let mut table = |title: &str, heads: [&str; 4], rows: Vec<(String, [String; 4])>| {
+        let line = |name: &str, cells: [&str; 4]| {
+            let name = fit_ends(&plain(name), 28);
+            let gap = 28_usize.saturating_sub(unicode_width::UnicodeWidthStr::width(&name[..]));
+            format!("{name}{:gap$}{}", "", cells.map(|cell| format!("{cell:>13}")).concat())
+        };
+        writeln!(text, "{BOLD}{}{BOLD:#}", line(title, heads))?;
+        for (name, cells) in &rows {
+            writeln!(text, "{}", line(name, cells.each_ref().map(String::as_str)))?;
+        }
+        writeln!(text)
+    };
+    let named = sets.iter().map(|(name, score)| (name.as_str(), score));
+    let scores = named.chain((sets.len() > 1).then_some(("pooled", pooled))).map(|(name, s)| {
+        let figures = [s.time_error_pct, s.power_error_pct, s.oracle_share_pct, s.over_budget_pct];
+        (name.to_owned(), figures.map(percent))
+    });
+    let heads = ["time error", "power error", "of oracle", "over budget"];
+    table("Applications held out", heads, scores.collect())?;
+    let row = |(name, replay): (&str, &Replay)| {
+        let over = format!("{} of {}", replay.over_budget.count, replay.over_budget.total);
+        let (saving, slowdown) = (percent(replay.saving_pct), percent(replay.slowdown_pct));
+        (name.to_owned(), [saving, slowdown, percent(replay.oracle_share_pct), over])
+    };
+    let heads = ["saving", "slowdown", "of oracle", "over budget"];
+    let ways = [
+        ("default (highest) clocks", &pooled.default_clocks),
+        ("best single clock", &pooled.best_single_clock),
+        ("model", &pooled.model),
+        ("oracle", &pooled.oracle),
+    ];
+    table(&format!("At a {}% budget", evaluation.trial.slowdown_pct), heads, ways.map(row).into())?;
+    for at in &evaluation.switching {
+        let ways = [
+            ("model, kernel by kernel", &at.kernel_by_kernel),
+            ("model, joint", &at.joint),
+            ("measured, kernel by kernel", &at.measured_kernel_by_kernel),
+            ("measured, best single clock", &at.best_single_clock),
+            ("measured, joint (oracle)", &at.oracle),
+        ];
+        table(&format!("Sequences, {} ms a switch", at.switch_ms), heads, ways.map(row).into())?;
+    }
+    writeln!(text, "{DIM}A plan over budget counts as no saving.\n{BASIS}{DIM:#}")?;
+    Ok(text)
+}

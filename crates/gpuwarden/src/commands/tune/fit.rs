@@ -1,0 +1,57 @@
+//! `tune fit`.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use gpuwarden_tune::Model;
+use serde_json::json;
+
+use super::files;
+use super::flags::DesignFlags;
+use crate::output::{self, count, plain};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A CSV with application, kernel, core_mhz, mem_mhz, time_ms, power_w and any counters
+    sweep: PathBuf,
+    /// The model file to write, for `tune plan --model`
+    #[arg(long, short, value_name = "FILE")]
+    out: PathBuf,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    design: DesignFlags,
+    /// Report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: &Args) -> anyhow::Result<()> {
+    files::check_free(&args.out, &[&args.sweep], args.force)?;
+    let (sweep, design) = (files::sweep(&args.sweep)?, args.design.design());
+    let progress = output::spinner("Fitting");
+    let model = Model::fit(&sweep, design).with_context(|| args.sweep.display().to_string())?;
+    files::write(&args.out, &model.to_bytes()?)?;
+    drop(progress);
+    let (kernels, applications) = (sweep.kernels(), sweep.applications().len());
+    let (settings, out) = (model.settings(), args.out.display().to_string());
+    if args.json {
+        output::json(&json!({
+            "out": out,
+            "design": design,
+            "applications": applications,
+            "kernels": kernels,
+            "settings": settings,
+        }))?;
+    } else {
+        output::print(&format!(
+            "Fitted on {} of {}, at {}.\nWrote {}. `tune evaluate` says how far to trust it.\n",
+            count(kernels, "kernel"),
+            count(applications, "application"),
+            count(settings.len(), "setting"),
+            plain(&out),
+        ))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! Flags that `tune`'s commands share.
+
+use gpuwarden_tune::{self as tune, Design, Granularity};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Learner {
+    /// A roofline for time, and a linear model of power
+    Analytical,
+    /// That, corrected by randomised trees
+    Trees,
+    /// That, corrected by small neural nets
+    Net,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Features {
+    /// Every numeric column of the run at the highest clocks
+    Counters,
+    /// Only the columns whose names begin with static_
+    Static,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum Policy {
+    /// Keep the budget or cap on cautious estimates
+    Conservative,
+    /// Keep it on the likeliest estimates
+    Aggressive,
+}
+
+impl From<Policy> for tune::Policy {
+    fn from(policy: Policy) -> Self {
+        match policy {
+            Policy::Conservative => Self::Conservative,
+            Policy::Aggressive => Self::Aggressive,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct DesignFlags {
+    /// How the model learns
+    #[arg(long, value_enum, default_value = "trees")]
+    learner: Learner,
+    /// What it learns from
+    #[arg(long, value_enum, default_value = "counters")]
+    features: Features,
+    /// The same sweep and seed give the same result
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+}
+
+impl DesignFlags {
+    pub(super) fn design(&self) -> Design {
+        let learner = match self.learner {
+            Learner::Analytical => tune::Learner::Analytical,
+            Learner::Trees => tune::Learner::Trees,
+            Learner::Net => tune::Learner::Net,
+        };
+        let features = match self.features {
+            Features::Counters => tune::Features::Counters,
+            Features::Static => tune::Features::Static,
+        };
+        Design { learner, features, seed: self.seed }
+    }
+}
+
+fn amount(text: &str, unit: &str) -> Option<f64> {
+    let number = text.strip_suffix(unit).unwrap_or(text).trim().parse().ok();
+    number.filter(|number| (0.0..=1e9).contains(number))
+}
+
+pub(super) fn percent(text: &str) -> Result<f64, String> {
+    amount(text, "%").ok_or_else(|| "give a percentage of 0 or more, such as 5".to_owned())
+}
+
+pub(super) fn watts(text: &str) -> Result<f64, String> {
+    amount(text, "W").ok_or_else(|| "give a power in watts, such as 250".to_owned())
+}
+
+/// A bare number could be seconds, as in other commands, or milliseconds, as in a sweep.
+pub(super) fn milliseconds(text: &str) -> Result<f64, String> {
+    let time = humantime::parse_duration(text).ok().map(|time| time.as_nanos() as f64 / 1e6);
+    time.or((text == "0").then_some(0.0))
+        .ok_or_else(|| "give 0 or a time with its unit, such as 50ms".to_owned())
+}
+
+pub(super) fn granularity(text: &str) -> Result<Granularity, String> {
+    match (text, text.parse()) {
+        ("kernel", _) => Some(Granularity::Kernels(1)),
+        ("all", _) => Some(Granularity::Whole),
+        (_, Ok(count)) => (count > 0).then_some(Granularity::Kernels(count)),
+        _ => milliseconds(text).ok().map(Granularity::WindowMs),
+    }
+    .ok_or_else(|| "give kernel, a number of kernels, a time such as 100ms, or all".to_owned())
+}

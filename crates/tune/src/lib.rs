@@ -1,0 +1,37 @@
+//! Predicts time and power at every clock, and plans clocks for a sequence of kernels.
+//!
+//! A [`Sweep`] holds measurements. A [`Model`] fitted on one fills in a kernel's other clocks
+//! from its run at the highest. A [`Sequence`] of kernels, measured or predicted, is given a
+//! [`Plan`], and [`evaluate`] replays such plans against measurements. Nothing here touches a card.
+//!
+//! ```
+//! use gpuwarden_tune::{Goal, Request, Sequence, Sweep};
+//!
+//! let sweep = Sweep::parse(
+//!     b"application,kernel,core_mhz,mem_mhz,time_ms,power_w
+//!       solver,copy,1400,900,10.0,200
+//!       solver,copy,1000,900,10.1,150",
+//! )?;
+//! let request = Request::new(Goal::Energy { slowdown_pct: 5.0 }, 50.0);
+//! let plan = Sequence::of(&sweep, None)?.plan(&request)?;
+//! assert_eq!(plan.steps[0].setting.core_mhz, 1000);
+//! # Ok::<(), gpuwarden_tune::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod error;
+mod evaluate;
+mod file;
+mod model;
+mod plan;
+mod sequence;
+mod sweep;
+mod table;
+
+pub use error::Error;
+pub use evaluate::{Evaluation, Replay, Score, Switching, Trial, evaluate};
+pub use model::{Design, Features, Learner, Model};
+pub use plan::{Frontier, Goal, Granularity, Outcome, Plan, Policy, Request, Step};
+pub use sequence::Sequence;
+pub use sweep::{Setting, Sweep};
