@@ -5,6 +5,7 @@
 mod calibration;
 mod forest;
 mod rate;
+mod regression;
 mod soundness;
 
 use proptest::test_runner::{Config, RngSeed};
