@@ -6,6 +6,8 @@ use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
 const DEEPEST: usize = 40;
+/// Trying few inputs at a branch keeps trees unlike each other, which suits scarce data.
+const TRIES: usize = 3;
 
 /// One tree. Its cuts are drawn at random, so use many, each with its own seed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,11 +72,10 @@ impl RegressionTree {
     }
 }
 
-/// The best of one random cut on each of a third of the inputs.
+/// The best of one random cut on each of a few inputs.
 fn choose(rows: &[Example], sum: f64, leaf: usize, rng: &mut ChaCha8Rng) -> Option<(usize, f32)> {
     let mut inputs = Vec::from_iter(0..rows.first()?.0.len());
     inputs.shuffle(rng);
-    let tries = inputs.len().div_ceil(3);
     let cuts = inputs.into_iter().filter_map(|input| {
         let (least, most) = rows.iter().fold((f64::MAX, f64::MIN), |(least, most), (row, _)| {
             (least.min(row[input]), most.max(row[input]))
@@ -86,5 +87,5 @@ fn choose(rows: &[Example], sum: f64, leaf: usize, rng: &mut ChaCha8Rng) -> Opti
         let gain = part * part / count as f64 + (sum - part).powi(2) / rest as f64;
         (count.min(rest) >= leaf).then_some((gain, input, cut))
     });
-    cuts.take(tries).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, input, cut)| (input, cut))
+    cuts.take(TRIES).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, input, cut)| (input, cut))
 }

@@ -1,1 +1,112 @@
 //! `tune`.
+
+use std::path::Path;
+use std::process::Command;
+
+use gpuwarden_tune::Plan;
+
+use crate::support::{Machine, assert_contains};
+
+const MADE_UP: &str = include_str!("../../../tune/tests/fixtures/made-up-sweep.csv");
+
+fn swept() -> Machine {
+    let machine = Machine::new();
+    machine.write("sweep.csv", MADE_UP);
+    machine
+}
+
+#[test]
+fn a_fitted_model_plans_from_runs_at_the_highest_clocks() {
+    let machine = swept();
+    let fitted = machine.run("tune fit sweep.csv --out model.json --json").succeeded().json();
+    assert_eq!(fitted["kernels"], 8);
+    let top = MADE_UP.lines().filter(|line| line.contains("1400,900") || line.contains("_mhz"));
+    machine.write("runs.csv", Vec::from_iter(top).join("\n"));
+    machine.write("order.csv", "kernel,launches\ngemm_kernel,900\ncopy_kernel,10\n");
+    machine.run("tune plan runs.csv").failed_with("Give --model");
+    let command = "tune plan runs.csv --model model.json --sequence order.csv --slowdown 2%";
+    let report = machine.run(&format!("{command} -o plan.json --plot f.svg --json")).succeeded();
+    let (report, plan) = (report.json(), machine.read("plan.json"));
+    let plan = Plan::from_bytes(plan.as_bytes()).unwrap();
+    assert_eq!(Vec::from_iter(plan.steps.iter().map(|step| step.setting.core_mhz)), [1400, 1000]);
+    assert_eq!(report["planned"]["saving_pct"], plan.planned.saving_pct);
+    assert_eq!(report["frontier"]["single"].as_array().unwrap().len(), 6);
+    assert_contains(&machine.read("f.svg"), "Predicted by a model, with 50 ms");
+}
+
+#[test]
+fn flags_become_the_request() {
+    let machine = swept();
+    let request = |flags: &str| {
+        let report = machine.run(&format!("tune plan sweep.csv --json {flags}")).succeeded().json();
+        report["request"].clone()
+    };
+    assert_eq!(request("--power-cap 200")["goal"]["power_w"], 200.0);
+    assert_eq!(request("--goal edp")["goal"]["name"], "energy_delay");
+    assert_eq!(request("--slowdown 0")["goal"]["slowdown_pct"], 0.0);
+    assert_eq!(request("--policy aggressive")["policy"], "aggressive");
+    assert_eq!(request("--granularity 3")["granularity"]["kernels"], 3);
+    assert_eq!(request("--granularity 2s")["granularity"]["window_ms"], 2000.0);
+    assert_eq!(request("--switch-latency 500us")["switch_ms"], 0.5);
+    for (flags, message) in [
+        ("--goal speed --slowdown 3", "--slowdown goes with"),
+        ("--goal power-cap", "needs --power-cap"),
+        ("--switch-latency 50", "with its unit"),
+        ("--granularity 0", "give kernel"),
+        ("--application nobody", "\"nobody\""),
+    ] {
+        machine.run(&format!("tune plan sweep.csv {flags}")).failed_with(message);
+    }
+}
+
+#[test]
+fn nothing_is_overwritten_unasked_and_an_input_never() {
+    let machine = swept();
+    machine.write("kept", "mine");
+    for command in ["fit sweep.csv --out", "plan sweep.csv --out", "plan sweep.csv --plot"] {
+        machine.run(&format!("tune {command} kept")).failed_with("--force");
+        machine.run(&format!("tune {command} ./sweep.csv --force")).failed_with("also an input");
+    }
+    machine.run("tune plan sweep.csv --out both --plot ./both").failed_with("the same file");
+    assert_eq!(machine.read("kept"), "mine");
+    machine.run("tune plan sweep.csv --out kept --force").succeeded();
+    assert_contains(&machine.read("kept"), "gpuwarden-tune-plan");
+}
+
+#[test]
+fn errors_name_the_file_and_names_stay_text() {
+    let machine = swept();
+    machine.write("bad.csv", MADE_UP.replacen("100.00", "soon", 1));
+    machine.run("tune evaluate bad.csv").failed_with("bad.csv: line 2: time_ms is \"soon\"");
+    machine.write("odd.csv", MADE_UP.replace("gemm_kernel", "gemm\x07<T>"));
+    assert_contains(&machine.run("tune plan odd.csv").succeeded().stdout, "gemm\u{fffd}<T>");
+}
+
+#[test]
+fn evaluate_reports_by_data_set_and_pooled() {
+    let machine = swept();
+    machine.write("other.csv", MADE_UP);
+    let command = "tune evaluate sweep.csv other.csv --learner analytical";
+    let report = machine.run(&format!("{command} --json")).succeeded().json();
+    assert_eq!(report["applications"], 16);
+    for key in ["time_error_pct", "power_error_pct", "oracle_share_pct", "over_budget_pct"] {
+        let [pooled, one] = [&report, &report["data_sets"]["other.csv"]].map(|s| s[key].as_f64());
+        assert!((pooled.unwrap() - one.unwrap()).abs() < 1e-9, "{key}");
+    }
+    assert_contains(&machine.run(command).succeeded().stdout, "Savings are replayed");
+    machine.run("tune evaluate sweep.csv ./sweep.csv").failed_with("given twice");
+}
+
+#[test]
+fn a_published_sweep_is_predicted_as_well_as_documented() {
+    let Some(public) = std::env::var_os("GPUWARDEN_PUBLIC_DATA") else { return };
+    let machine = Machine::new();
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../benchmarks/clock_sweeps.py");
+    let paths = [script, Path::new(&public).join("clocks"), machine.path("sweeps")];
+    assert!(Command::new("python3").args(paths).output().unwrap().status.success());
+    let report = machine.run("tune evaluate sweeps/counters/gtx980-high.csv --json");
+    let report = report.succeeded().json();
+    let figure = |key: &str| report[key].as_f64().unwrap();
+    assert!(figure("time_error_pct") < 3.6 && figure("power_error_pct") < 2.6, "{report}");
+    assert!(figure("oracle_share_pct") > 75.0 && figure("over_budget_pct") < 15.0, "{report}");
+}

@@ -8,10 +8,10 @@ use super::inputs::Input;
 use super::roofline::{Level, Roofline, at};
 use super::{Design, Example, Learner};
 
-const TREES: u64 = 48;
+const TREES: u64 = 96;
 const NETS: u64 = 5;
 /// The fewest rows in a leaf, for time and for power, whose readings are noisier.
-const LEAVES: [usize; 2] = [2, 12];
+const LEAVES: [usize; 2] = [1, 12];
 /// How many numbers [`row`] adds to a kernel's inputs.
 const DERIVED: usize = 9;
 

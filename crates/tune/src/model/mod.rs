@@ -18,7 +18,7 @@ use crate::sequence::Estimate;
 use crate::sweep::{Kernel, Point, Setting, Sweep};
 
 /// The share of outcomes that a cautious estimate should cover.
-const CAUTION: f64 = 0.75;
+const CAUTION: f64 = 0.7;
 
 /// How a model learns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
