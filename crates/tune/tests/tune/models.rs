@@ -15,7 +15,7 @@ fn judge(csv: &str, design: Design) -> Result<Evaluation, gpuwarden_tune::Error>
 }
 
 fn plan(model: &Model, runs: &str, request: &Request) -> Plan {
-    Sequence::of(&sweep(runs), Some(model)).unwrap().plan(request).unwrap()
+    Sequence::of(&sweep(runs), Some(model)).unwrap().only("new").unwrap().plan(request).unwrap()
 }
 
 fn run(counters: &str) -> String {
@@ -81,7 +81,8 @@ fn static_features_leave_counters_unread() {
 fn a_missing_counter_is_the_median_and_not_zero() {
     let model = Model::fit(&sweep(MADE_UP), Design::default()).unwrap();
     let request = Request::new(Goal::PowerCap { power_w: 160.0 }, 0.0);
-    let planned = |counters| plan(&model, &run(counters), &request).planned;
+    let planned =
+        |counters| plan(&model, &(run(counters) + "\nold,k,1400,900,1,1,1,1"), &request).planned;
     assert_eq!(planned(",0.3"), planned("560,0.3"));
     assert_ne!(planned(",0.3"), planned("0,0.3"));
 }
