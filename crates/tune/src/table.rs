@@ -63,7 +63,9 @@ impl Table {
         for row in &rows {
             if row.cells.len() < named || row.cells[named..].iter().any(|cell| !cell.is_empty()) {
                 let cells = row.cells.len();
-                return Err(row.error(format!("{cells} cells, but the header has {named}")));
+                return Err(
+                    row.error(format!("the header has {named} cells, and this has {cells}"))
+                );
             }
         }
         if rows.is_empty() {

@@ -140,8 +140,8 @@ impl Model {
         let top = kernel.top;
         // A lower clock is never predicted to be faster, so that noise cannot buy slack.
         let point = |[time, power]: [f64; 2]| Point {
-            time_ms: top.time_ms * time.max(1.0).min(1e6),
-            power_w: top.power_w * power.max(1e-3).min(1e3),
+            time_ms: top.time_ms * time.clamp(1.0, 1e6),
+            power_w: top.power_w * power.clamp(1e-3, 1e3),
         };
         let estimate = |level: &Level| {
             if level.setting == sweep.top {

@@ -145,7 +145,7 @@ impl Axis {
         let step = steps.find(|step| (high - low) / step <= 10.0).unwrap_or(10.0 * decade);
         Self {
             step,
-            steps: [(low / step + 1e-6).floor(), (high / step).ceil()],
+            steps: [(low / step + 0.05).floor(), (high / step).ceil()],
             pixels: [from, to],
         }
     }

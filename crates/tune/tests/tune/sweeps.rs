@@ -27,8 +27,8 @@ fn a_malformed_row_is_named_with_its_value() {
         ("a,k,-5,900,1,100", "line 4: core_mhz is \"-5\""),
         ("a,k,1.4,900,1,100", "line 4: core_mhz is \"1.4\""),
         (",k,1000,900,1,100", "line 4: application is \"\""),
-        ("a,k,1000,900,1", "line 4: 5 cells"),
-        ("a,k,1000,900,1,5,100", "line 4: 7 cells"),
+        ("a,k,1000,900,1", "line 4: the header has 6 cells, and this has 5"),
+        ("a,k,1000,900,1,5,100", "line 4: the header has 6 cells, and this has 7"),
         ("a,k,1400,900,2,100", "is also on line 2"),
         ("a,other,1000,900,1,100", "line 4: kernel \"other\" of \"a\" has no row at"),
     ] {
