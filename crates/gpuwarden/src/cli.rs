@@ -4,7 +4,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{audit, classify, convert, demo, doctor, inspect, lab, manual, record, top};
+use crate::commands::{
+    audit, classify, convert, demo, doctor, inspect, lab, manual, record, top, tune,
+};
 
 /// Says what a GPU is really doing, from its counters alone
 #[derive(Parser)]
@@ -40,6 +42,9 @@ enum Command {
     /// Build a corpus, and fit and judge models
     #[command(subcommand)]
     Lab(lab::Command),
+    /// Predict what each clock costs and saves, and plan clocks for a sequence of kernels
+    #[command(subcommand)]
+    Tune(tune::Command),
     /// Print a shell's completion script
     Completions(manual::CompletionsArgs),
     /// Print the man page, or write one for each command
@@ -58,6 +63,7 @@ impl Cli {
             Command::Convert(args) => convert::run(&args),
             Command::Doctor(args) => doctor::run(&args),
             Command::Lab(command) => lab::run(&command),
+            Command::Tune(command) => tune::run(&command),
             Command::Completions(args) => manual::completions(&args),
             Command::Man(args) => manual::man(&args),
         }

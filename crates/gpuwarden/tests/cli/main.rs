@@ -15,3 +15,4 @@ mod manual;
 mod record;
 mod support;
 mod top;
+mod tune;
