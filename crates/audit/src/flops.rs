@@ -26,14 +26,3 @@ impl Flops {
         Self { low: tensor_cycles * least * LEAST_CLOCK_SHARE, high: tensor_cycles * FP8_PER_CYCLE }
     }
 }
-
-/// Known only for Hopper, where the counter has been checked against known work.
-pub(crate) fn tensor_cores(card: &str) -> Option<f64> {
-    let has = |word| card.split([' ', '-']).any(|own| own.eq_ignore_ascii_case(word));
-    let sms = match () {
-        () if has("H100") && has("PCIe") => 114.0,
-        () if has("H100") || has("H200") || has("GH200") => 132.0,
-        () => return None,
-    };
-    (!has("MIG")).then_some(4.0 * sms)
-}

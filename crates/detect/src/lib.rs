@@ -29,7 +29,7 @@ mod model;
 mod verdict;
 mod watch;
 
-pub use burst::{Anatomy, Bottleneck, Inspection, Inspector, Phase, PhaseKind, Sign};
+pub use burst::{Anatomy, Bottleneck, Inspection, Inspector, Phase, PhaseKind, Sign, tensor_cores};
 pub use class::{Class, Probabilities, Verdict};
 pub use model::{Example, Model, ModelError, Observation};
 pub use verdict::{Classifier, Finding, Report, Segment, observe};

@@ -10,7 +10,6 @@ use gpuwarden_trace::{Clock, Metadata, Sample, Signal, Track};
 pub use self::log::Log;
 use self::owners::Owners;
 use self::series::Series;
-use crate::flops::tensor_cores;
 use crate::slice::{Measured, Slice};
 
 /// Drivers and desktops hold less memory than this.
@@ -64,7 +63,7 @@ impl Dials {
         let whole_card = track.gpu.name.as_deref().filter(|_| track.gpu.mig_instance.is_none());
         Self {
             first_ns: i64::MAX,
-            tensor_cores: whole_card.and_then(tensor_cores),
+            tensor_cores: whole_card.and_then(gpuwarden_detect::tensor_cores),
             held: Series::exact(),
             ..Self::default()
         }

@@ -15,6 +15,7 @@ mod texture;
 use gpuwarden_trace::{Sample, Signal};
 
 pub use self::anatomy::{Anatomy, Bottleneck};
+pub use self::hopper::tensor_cores;
 pub use self::inspector::{Inspection, Inspector};
 pub use self::phases::{Phase, PhaseKind};
 pub use self::shape::Sign;
