@@ -107,7 +107,8 @@ impl<'m> Timeline<'m> {
                 (Some(last), Some(next)) => last.distance(&next) <= CHANGE,
                 (last, next) => last == next,
             };
-            alike && !last.is_gap && !is_gap && !(is_new_work && next.is_work())
+            let starts_anew = is_gap || is_new_work && next.is_work();
+            alike && !last.is_gap && !starts_anew
         };
         match self.stretches.last_mut().filter(goes_on) {
             Some(last) => last.absorb(&next),
