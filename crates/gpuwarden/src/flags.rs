@@ -1,7 +1,5 @@
 //! Flags that several commands share, and the configuration that they stand for.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,6 +8,8 @@ use gpuwarden_detect::Model;
 use gpuwarden_probe::{self as probe, Feed};
 use gpuwarden_trace::Gpu;
 use gpuwarden_trace::read::{self, DateOrder, Source};
+
+use crate::disk;
 
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 86_400);
 const LARGEST_MODEL_BYTES: u64 = 64 << 20;
@@ -55,9 +55,7 @@ impl ModelFlags {
     pub(crate) fn open(&self) -> anyhow::Result<Model> {
         let Some(path) = &self.model else { return Ok(Model::shipped()?) };
         let read = || -> anyhow::Result<Model> {
-            let mut bytes = Vec::new();
-            File::open(path)?.take(LARGEST_MODEL_BYTES).read_to_end(&mut bytes)?;
-            Ok(Model::from_bytes(&bytes)?)
+            Ok(Model::from_bytes(&disk::read_up_to(path, LARGEST_MODEL_BYTES)?)?)
         };
         read().with_context(|| path.display().to_string())
     }

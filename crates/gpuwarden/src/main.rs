@@ -5,6 +5,7 @@
 mod builtin;
 mod cli;
 mod commands;
+mod disk;
 mod flags;
 mod interrupt;
 mod live;

@@ -7,36 +7,35 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
+pub(crate) use gpuwarden_report::plain;
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use serde::Serialize;
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
-pub(crate) const SCHEMA: u32 = 1;
+const SCHEMA: u32 = 1;
 const REDRAW: Duration = Duration::from_millis(200);
-
-/// Text from files, drivers and users, with nothing left in it that a terminal would obey.
-pub(crate) fn plain(text: &str) -> String {
-    let steers =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(steers, "\u{fffd}")
-}
 
 /// Prints text, with its colours only where a terminal wants them.
 pub(crate) fn print(text: &str) -> io::Result<()> {
     anstream::stdout().lock().write_all(text.as_bytes())
 }
 
-/// Prints a report as JSON, with the schema's version in front.
-pub(crate) fn json(report: &impl Serialize) -> io::Result<()> {
+/// A report with the schema's version in front.
+pub(crate) fn versioned(report: &impl Serialize) -> impl Serialize {
     #[derive(Serialize)]
     struct Versioned<'a, T> {
         schema: u32,
         #[serde(flatten)]
         report: &'a T,
     }
+    Versioned { schema: SCHEMA, report }
+}
+
+/// Prints a report as JSON, with its version.
+pub(crate) fn json(report: &impl Serialize) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
-    serde_json::to_writer_pretty(&mut out, &Versioned { schema: SCHEMA, report })?;
+    serde_json::to_writer_pretty(&mut out, &versioned(report))?;
     writeln!(out)?;
     out.flush()
 }

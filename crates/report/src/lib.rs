@@ -3,11 +3,13 @@
 #![forbid(unsafe_code)]
 
 pub mod audit;
+mod document;
 mod facts;
 mod page;
 mod plot;
 mod zoom;
 
+pub use document::plain;
 pub use facts::facts;
 pub use page::{html, svg};
 pub use zoom::{LANES, Zoom};

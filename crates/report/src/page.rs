@@ -2,8 +2,9 @@
 
 use gpuwarden_detect::Anatomy;
 use gpuwarden_trace::Sample;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 
+use crate::document::document;
 use crate::facts::facts;
 use crate::plot::{HEIGHT, WIDTH, plot};
 use crate::zoom::Zoom;
@@ -19,36 +20,24 @@ type Titled<'a> = (String, &'a [Sample], &'a Anatomy);
 
 /// A page with each burst's facts, a close view of two steps, and the whole burst.
 pub fn html(bursts: &[Titled]) -> String {
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { "Anatomy of a burst" }
-                style { (PreEscaped(STYLE)) }
-            }
-            body {
-                h1 { "Anatomy of a burst" }
-                @for (title, samples, anatomy) in bursts {
-                    h2 { (title) }
-                    table { @for (heading, fact) in facts(anatomy) { tr { th { (heading) } td { (fact) } } } }
-                    @if anatomy.training_steps > 0 {
-                        p {
-                            "A backward pass visits the forward pass's layers in reverse. For each it does about twice "
-                            "the arithmetic, and reads more for what it writes. Steps that the burst cuts off "
-                            "are not marked."
-                        }
-                    }
-                    h3 { "Close up" }
-                    (frame(HEIGHT, plot(&Zoom::steps(samples, anatomy, CLOSE_STEPS))))
-                    h3 { "The whole burst" }
-                    (frame(HEIGHT, plot(&Zoom::whole(samples, anatomy))))
+    let content = html! {
+        @for (title, samples, anatomy) in bursts {
+            h2 { (title) }
+            table { @for (heading, fact) in facts(anatomy) { tr { th { (heading) } td { (fact) } } } }
+            @if anatomy.training_steps > 0 {
+                p {
+                    "A backward pass visits the forward pass's layers in reverse. For each it does about twice "
+                    "the arithmetic, and reads more for what it writes. Steps that the burst cuts off "
+                    "are not marked."
                 }
             }
+            h3 { "Close up" }
+            (frame(HEIGHT, plot(&Zoom::steps(samples, anatomy, CLOSE_STEPS))))
+            h3 { "The whole burst" }
+            (frame(HEIGHT, plot(&Zoom::whole(samples, anatomy))))
         }
     };
-    page.into_string()
+    document("Anatomy of a burst", STYLE, content)
 }
 
 /// A picture with each burst's facts and a close view of two steps.

@@ -11,7 +11,7 @@ use gpuwarden_detect::{Class, Verdict};
 use gpuwarden_trace::Gpu;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::output::plain;
+use crate::output::{count, plain};
 
 /// Colour only repeats what the text says, so nothing is lost without it.
 pub(crate) fn colour(verdict: Verdict) -> Option<AnsiColor> {
@@ -47,6 +47,14 @@ pub(crate) fn number(gpu: &Gpu) -> String {
 pub(crate) fn card(gpu: &Gpu) -> String {
     let words = gpu.name.as_deref().unwrap_or_default().split_whitespace();
     plain(&Vec::from_iter(words.filter(|word| !["NVIDIA", "GeForce"].contains(word))).join(" "))
+}
+
+/// `3 GPUs: 2 idle, 1 ml`.
+pub(crate) fn tally(verdicts: impl Iterator<Item = Verdict>) -> String {
+    let mut verdicts = Vec::from_iter(verdicts);
+    verdicts.sort();
+    let each = verdicts.chunk_by(|a, b| a == b).map(|same| format!("{} {}", same.len(), same[0]));
+    format!("{}: {}", count(verdicts.len(), "GPU"), Vec::from_iter(each).join(", "))
 }
 
 /// Rounded down, so that only certainty reads as 100%.

@@ -9,7 +9,7 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::{card, colour, fit, fit_ends, number, percent, places, strip};
-use crate::output::{BOLD, DIM, count, span};
+use crate::output::{BOLD, DIM, span};
 
 /// The verdict, its confidence, the time, and the spaces between all columns.
 const FIXED_COLUMNS: usize = 9 + 4 + 6 + 6 * 2;
@@ -78,14 +78,6 @@ pub(crate) fn table(text: &mut String, rows: &[Row]) -> fmt::Result {
         writeln!(text)?;
     }
     Ok(())
-}
-
-/// How many GPUs got each verdict.
-pub(crate) fn tally(text: &mut String, rows: &[Row]) -> fmt::Result {
-    let mut verdicts: Vec<Verdict> = rows.iter().map(|row| row.report.class).collect();
-    verdicts.sort();
-    let each = verdicts.chunk_by(|a, b| a == b).map(|same| format!("{} {}", same.len(), same[0]));
-    writeln!(text, "\n{}: {}.", count(rows.len(), "GPU"), Vec::from_iter(each).join(", "))
 }
 
 pub(crate) fn reasons(text: &mut String, rows: &[Row]) -> fmt::Result {

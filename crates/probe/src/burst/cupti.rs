@@ -30,7 +30,7 @@ pub(super) use call;
 
 pub(super) struct Cupti {
     pub(super) path: PathBuf,
-    library: &'static Library,
+    handle: &'static Library,
     /// The UUIDs of the cards that CUDA can see, in its own order, which is not NVML's.
     uuids: Vec<String>,
 }
@@ -50,7 +50,7 @@ impl Cupti {
                 Err(_) => continue,
             };
             let uuids = uuids.get_or_insert_with(cuda_devices).clone()?;
-            let cupti = Self { path, library, uuids };
+            let cupti = Self { path, handle: library, uuids };
             match cupti.initialize() {
                 Ok(()) => return Ok(Box::leak(Box::new(cupti))),
                 Err(problem) => failure = failure.or(Some(problem)),
@@ -63,7 +63,7 @@ impl Cupti {
 
     fn initialize(&self) -> Result<(), Problem> {
         // SAFETY: the symbol is only looked up.
-        if unsafe { self.library.get::<*const ()>(b"cuptiPmSamplingEnable") }.is_err() {
+        if unsafe { self.handle.get::<*const ()>(b"cuptiPmSamplingEnable") }.is_err() {
             let cause = format!("{} is too old for PM sampling", self.path.display());
             return Err(Problem::new(cause).cure(INSTALL));
         }
@@ -87,7 +87,7 @@ impl Cupti {
         // SAFETY: passed on to the caller. The status is taken as an integer, since a newer
         // library can return a code that no enum here knows.
         match unsafe {
-            symbol::<unsafe extern "C" fn(*mut P) -> u32>(self.library, function)?(params)
+            symbol::<unsafe extern "C" fn(*mut P) -> u32>(self.handle, function)?(params)
         } {
             0 => Ok(()),
             status => Err(self.explain(function, status)),
@@ -116,7 +116,7 @@ impl Cupti {
         let mut name = std::ptr::null();
         // SAFETY: the signature is cuptiGetResultString's, which answers with a static string.
         unsafe {
-            let describe = symbol::<Describe>(self.library, "cuptiGetResultString");
+            let describe = symbol::<Describe>(self.handle, "cuptiGetResultString");
             if describe.is_ok_and(|describe| describe(status, &raw mut name) == 0)
                 && !name.is_null()
             {

@@ -1,10 +1,11 @@
 //! An audit as one page, with no script. Long lists show their start and fold the rest.
 
 use gpuwarden_audit::{Audit, Finding, Judgement, Status, Totals, percent};
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 
 use super::cells::{amount, columns, scope};
 use super::{gpus, plain};
+use crate::document::document;
 
 const FIRST_ROWS: usize = 12;
 
@@ -12,47 +13,34 @@ const FIRST_ROWS: usize = 12;
 pub fn html(audit: &Audit, model: &str) -> String {
     let classes = Vec::from_iter(audit.by_class.iter().map(|r| (r.class.to_string(), &r.totals)));
     let owners = Vec::from_iter(audit.by_owner.iter().map(|r| (r.owner.to_string(), &r.totals)));
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { "GPU audit" }
-                style { (PreEscaped(include_str!("page.css"))) }
-            }
-            body {
-                h1 { "GPU audit" }
-                p { (scope(audit)) }
-                h2 { "Findings" }
-                @match &audit.policy {
-                    Some(judgement) => (findings(audit, judgement)),
-                    None => p { "No policy was checked. Give one with --policy or --expect." },
-                }
-                (waste(audit))
-                h2 { "Timeline" }
-                (gpus::timelines(audit))
-                h2 { "By class" }
-                (sums(audit, "Class", &classes, Some(&audit.total)))
-                h2 { "By owner" }
-                (folded(&owners, "owners", |rows| sums(audit, "Owner", rows, None)))
-                p.note {
-                    "Waste is time allocated but idle. A dash is a quantity that was not measured, "
-                    "and a plus marks one measured for only part of the time. "
-                    "Tensor FLOPs are a range, since counters do not show the precision. "
-                    @if let Some(price) = audit.prices.per_kwh { "A kWh costs " (price) ". " }
-                    @if let Some(price) = audit.prices.per_hour { "A GPU hour costs " (price) "." }
-                }
-                @if !audit.limits.is_empty() {
-                    h2 { "What could not be told" }
-                    ul { @for limit in &audit.limits { li { (plain(limit)) } } }
-                }
-                p.note { "gpuwarden " (env!("CARGO_PKG_VERSION")) ", model " (model) }
-            }
+    let content = html! {
+        p { (scope(audit)) }
+        h2 { "Findings" }
+        @match &audit.policy {
+            Some(judgement) => (findings(audit, judgement)),
+            None => p { "No policy was checked. Give one with --policy or --expect." },
         }
+        (waste(audit))
+        h2 { "Timeline" }
+        (gpus::timelines(audit))
+        h2 { "By class" }
+        (sums(audit, "Class", &classes, Some(&audit.total)))
+        h2 { "By owner" }
+        (folded(&owners, "owners", |rows| sums(audit, "Owner", rows, None)))
+        p.note {
+            "Waste is time allocated but idle. A dash is a quantity that was not measured, "
+            "and a plus marks one measured for only part of the time. "
+            "Tensor FLOPs are a range, since counters do not show the precision. "
+            @if let Some(price) = audit.prices.per_kwh { "A kWh costs " (price) ". " }
+            @if let Some(price) = audit.prices.per_hour { "A GPU hour costs " (price) "." }
+        }
+        @if !audit.limits.is_empty() {
+            h2 { "What could not be told" }
+            ul { @for limit in &audit.limits { li { (plain(limit)) } } }
+        }
+        p.note { "gpuwarden " (env!("CARGO_PKG_VERSION")) ", model " (model) }
     };
-    page.into_string()
+    document("GPU audit", include_str!("page.css"), content)
 }
 
 fn findings(audit: &Audit, judgement: &Judgement) -> Markup {

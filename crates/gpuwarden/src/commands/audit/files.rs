@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use gpuwarden_report::audit::{csv, html};
-use serde::Serialize;
 
 use super::Report;
-use crate::output::{self, SCHEMA};
+use crate::output;
 
 #[derive(Clone, Copy)]
 enum Format {
@@ -21,13 +20,6 @@ enum Format {
 pub(super) struct Out {
     path: PathBuf,
     format: Format,
-}
-
-#[derive(Serialize)]
-struct Versioned<'a> {
-    schema: u32,
-    #[serde(flatten)]
-    report: &'a Report<'a>,
 }
 
 impl Out {
@@ -57,7 +49,7 @@ impl Out {
         }
         let contents = match self.format {
             Format::Html => html(report.audit, report.model),
-            Format::Json => serde_json::to_string_pretty(&Versioned { schema: SCHEMA, report })?,
+            Format::Json => serde_json::to_string_pretty(&output::versioned(report))?,
             Format::Csv => csv(report.audit),
         };
         fs::write(&self.path, contents).with_context(|| name.to_string())?;

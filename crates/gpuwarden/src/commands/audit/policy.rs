@@ -1,8 +1,7 @@
 //! Policies on the command line: their file, their findings and their exit status.
 
 use std::fmt::{self, Write};
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -11,6 +10,7 @@ use anyhow::{Context, ensure};
 use gpuwarden_audit::{Judgement, Policy, Status};
 
 use super::terminal::item;
+use crate::disk;
 use crate::output::DIM;
 
 const LARGEST_POLICY_BYTES: u64 = 1 << 20;
@@ -20,8 +20,7 @@ const UNVERIFIED: u8 = 3;
 
 pub(super) fn open(path: &Path) -> anyhow::Result<Policy> {
     let read = || -> anyhow::Result<Policy> {
-        let mut bytes = Vec::new();
-        File::open(path)?.take(LARGEST_POLICY_BYTES + 1).read_to_end(&mut bytes)?;
+        let bytes = disk::read_up_to(path, LARGEST_POLICY_BYTES + 1)?;
         ensure!(bytes.len() as u64 <= LARGEST_POLICY_BYTES, "a policy can be at most 1 MiB.");
         Ok(Policy::parse(&bytes)?)
     };

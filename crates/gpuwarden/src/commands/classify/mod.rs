@@ -18,6 +18,7 @@ use super::audit::policy;
 use crate::flags::{FeedFlags, ModelFlags, duration};
 use crate::output::{self, DIM};
 use crate::show::reports::{self, Row};
+use crate::show::tally;
 
 /// With more GPUs than this, the reasons would push the table off the screen.
 const MOST_EXPLAINED: usize = 4;
@@ -98,7 +99,7 @@ fn text(rows: &[Row], explain: bool, judgement: Option<&Judgement>) -> anyhow::R
     let mut text = String::new();
     reports::table(&mut text, rows)?;
     if rows.len() > MOST_EXPLAINED {
-        reports::tally(&mut text, rows)?;
+        writeln!(text, "\n{}.", tally(rows.iter().map(|row| row.report.class)))?;
     }
     match explain || rows.len() <= MOST_EXPLAINED {
         true => reports::reasons(&mut text, rows)?,

@@ -1,7 +1,6 @@
 //! `lab train` and `lab evaluate`.
 
 use std::fmt::Write as _;
-use std::io::Write as _;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -12,6 +11,7 @@ use gpuwarden_trace::read::Source;
 use serde_json::json;
 
 use crate::builtin::RECORDINGS;
+use crate::disk;
 use crate::output::{self, BOLD, DIM, count, plain};
 
 #[derive(clap::Args)]
@@ -75,7 +75,7 @@ pub(super) fn train(args: &TrainArgs) -> anyhow::Result<ExitCode> {
     }
     let progress = output::spinner("Fitting");
     let model = dataset.fit(args.inputs.seed)?;
-    store(&args.out, &model.to_bytes()?).with_context(|| format!("cannot write {out}"))?;
+    disk::replace(&args.out, &model.to_bytes()?).with_context(|| format!("cannot write {out}"))?;
     drop(progress);
     let runs = dataset.fitted_runs();
     let (sealed, unlicensed) = dataset.withheld_runs();
@@ -98,16 +98,6 @@ pub(super) fn train(args: &TrainArgs) -> anyhow::Result<ExitCode> {
         ))?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// A failed write leaves the model that was there.
-fn store(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    let mut partial = path.as_os_str().to_owned();
-    partial.push(".partial");
-    let mut file = std::fs::File::create(&partial)?;
-    let stored = file.write_all(bytes).and_then(|()| file.sync_all());
-    let stored = stored.and_then(|()| std::fs::rename(&partial, path));
-    stored.inspect_err(|_| _ = std::fs::remove_file(&partial))
 }
 
 pub(super) fn evaluate(args: &EvaluateArgs) -> anyhow::Result<ExitCode> {

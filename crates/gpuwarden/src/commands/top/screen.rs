@@ -15,7 +15,7 @@ use ratatui::widgets::{
 use unicode_width::UnicodeWidthStr;
 
 use crate::live::{Board, Card};
-use crate::output::{count, plain};
+use crate::output::plain;
 use crate::show::{self, fit, fit_ends, strip};
 
 /// The selection mark, the verdict, its confidence, three readings and the spaces between columns.
@@ -81,10 +81,6 @@ impl Screen {
     }
 
     fn title(&self, board: &Board, cards: &[&Card], area: Rect, buffer: &mut Buffer) {
-        let mut verdicts: Vec<Verdict> = cards.iter().map(|card| card.class).collect();
-        verdicts.sort();
-        let each =
-            verdicts.chunk_by(|a, b| a == b).map(|same| format!("{} {}", same.len(), same[0]));
         let place = match &self.replay {
             Some(name) if board.has_ended => format!("end of {name}"),
             Some(name) => format!("replay of {name}"),
@@ -92,7 +88,7 @@ impl Screen {
                 plain(cards.first().and_then(|card| card.gpu.host.as_deref()).unwrap_or("live"))
             }
         };
-        let tally = format!("{}: {}", count(cards.len(), "GPU"), Vec::from_iter(each).join(", "));
+        let tally = show::tally(cards.iter().map(|card| card.class));
         let keys = if self.is_interactive { " ↑↓ select  q quit" } else { "" };
         let room = usize::from(area.width).saturating_sub("gpuwarden".len() + keys.width());
         let left = room.saturating_sub(tally.width() + 4).max(LONGEST_HOST);

@@ -1,13 +1,12 @@
 //! Reading `tune`'s inputs, and writing its outputs without loss.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use gpuwarden_tune::{Error, Sweep};
 
-use crate::output;
+use crate::{disk, output};
 
 const LARGEST_BYTES: u64 = 1 << 30;
 
@@ -17,8 +16,7 @@ pub(super) fn read<T>(
     parse: impl FnOnce(&[u8]) -> Result<T, Error>,
 ) -> anyhow::Result<T> {
     let read = || {
-        let mut bytes = Vec::new();
-        File::open(path)?.take(LARGEST_BYTES + 1).read_to_end(&mut bytes)?;
+        let bytes = disk::read_up_to(path, LARGEST_BYTES + 1)?;
         ensure!(bytes.len() as u64 <= LARGEST_BYTES, "it is larger than 1 GiB");
         Ok(parse(&bytes)?)
     };
@@ -45,16 +43,9 @@ pub(super) fn check_free(out: &Path, inputs: &[&Path], force: bool) -> anyhow::R
     Ok(())
 }
 
-/// A failed write leaves the file that was there.
+/// Makes the file's folder too.
 pub(super) fn write(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
-    let mut partial = path.as_os_str().to_owned();
-    partial.push(format!(".{}.partial", std::process::id()));
-    let write = || -> io::Result<()> {
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        let mut file = File::create_new(&partial)?;
-        let stored = file.write_all(bytes).and_then(|()| file.sync_all());
-        let stored = stored.and_then(|()| fs::rename(&partial, path));
-        stored.inspect_err(|_| _ = fs::remove_file(&partial))
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+    let written = folder.and_then(|()| disk::replace(path, bytes));
+    written.with_context(|| format!("cannot write {}", path.display()))
 }

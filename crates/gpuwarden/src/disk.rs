@@ -1,0 +1,22 @@
+//! Whole files, read within a bound and written without loss.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+/// A file's first `limit` bytes.
+pub(crate) fn read_up_to(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// A failed write leaves the file that was there.
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut partial = path.as_os_str().to_owned();
+    partial.push(format!(".{}.partial", std::process::id()));
+    let mut file = File::create_new(&partial)?;
+    let stored = file.write_all(bytes).and_then(|()| file.sync_all());
+    let stored = stored.and_then(|()| fs::rename(&partial, path));
+    stored.inspect_err(|_| _ = fs::remove_file(&partial))
+}
