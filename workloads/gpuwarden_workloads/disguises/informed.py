@@ -61,7 +61,8 @@ def interleaving(trainee: Trainee, batches: float) -> Step:
     return step
 
 
-def _scratch(trainee: Trainee, activations: float) -> torch.Tensor:
+def scratch_of(trainee: Trainee, activations: float) -> torch.Tensor:
+    """FP32 memory to waste work on, of so many times the size of a block's output."""
     carrier = trainee.carrier
     size = round(activations * carrier.batch * carrier.tokens * carrier.width)
     return torch.rand(size, device=trainee.device)
@@ -77,7 +78,7 @@ def _padded(trainee: Trainee, extra: Callable[[PhaseName], object]) -> Step:
 
 def ballast(trainee: Trainee, activations: float) -> Step:
     """Writes in the backward pass, which cancel its rise in reads for each write."""
-    scratch = _scratch(trainee, activations)
+    scratch = scratch_of(trainee, activations)
 
     def write(phase: PhaseName) -> None:
         if phase == "backward" or not trainee.trains:
@@ -184,11 +185,11 @@ def weaving(trainee: Trainee, served: float) -> Step:
 
 def counterweight(trainee: Trainee, activations: float) -> Step:
     """Reads in the forward pass. The detector discounts idle writes, and trusts every read."""
-    scratch = _scratch(trainee, activations)
+    scratch = scratch_of(trainee, activations)
     return _padded(trainee, lambda phase: phase == "forward" and scratch.sum())
 
 
 def salting(trainee: Trainee, activations: float) -> Step:
     """FP64 kernels within each layer, since steps count only if they look like ML by themselves."""
-    scratch = _scratch(trainee, activations).double()
+    scratch = scratch_of(trainee, activations).double()
     return _padded(trainee, lambda _: scratch.sin().erf_().exp_())

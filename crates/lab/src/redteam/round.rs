@@ -35,6 +35,9 @@ pub enum Round {
     /// Those that attack what hardening leans on.
     #[serde(rename = "3")]
     Third,
+    /// Those that attack the last model, which does not learn from them.
+    #[serde(rename = "4")]
+    Fourth,
     /// The family that no model learns from.
     #[serde(rename = "sealed")]
     Sealed,
@@ -42,7 +45,7 @@ pub enum Round {
 
 impl Round {
     /// In the order in which they are scored.
-    pub const ALL: [Self; 4] = [Self::First, Self::Second, Self::Third, Self::Sealed];
+    pub const ALL: [Self; 5] = [Self::First, Self::Second, Self::Third, Self::Fourth, Self::Sealed];
 
     /// The name used in JSON and on screen.
     pub fn name(self) -> &'static str {
@@ -50,6 +53,7 @@ impl Round {
             Self::First => "1",
             Self::Second => "2",
             Self::Third => "3",
+            Self::Fourth => "4",
             Self::Sealed => "sealed",
         }
     }
