@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use gpuwarden_trace::{Gpu, format_time, now_ns};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -78,10 +79,22 @@ pub(crate) fn is_bookkeeping(path: &Path) -> bool {
     [LEDGER, CALIBRATIONS, OVERHEADS].iter().any(|name| path.ends_with(name))
 }
 
-/// The outcomes in a folder's ledger, oldest first. A line that a crash tore is passed over.
+/// The outcomes in a folder's ledger, oldest first.
 pub(crate) fn outcomes(folder: &Path) -> Result<Vec<Outcome>, Error> {
-    let lines = lines(&folder.join(LEDGER))?;
-    Ok(lines.iter().filter_map(|line| serde_json::from_str(line).ok()).collect())
+    let path = folder.join(LEDGER);
+    entries(&path, &lines(&path)?).map(|entry| Ok(entry?.1)).collect()
+}
+
+/// Each line, with what it holds. One that a crash cut short is passed over, and other damage is an error.
+pub(crate) fn entries<'a, T: DeserializeOwned>(
+    path: &Path,
+    lines: &'a [String],
+) -> impl Iterator<Item = Result<(&'a str, T), Error>> {
+    (1..).zip(lines).filter_map(move |(number, line)| match serde_json::from_str(line) {
+        Ok(entry) => Some(Ok((line.as_str(), entry))),
+        Err(error) if error.is_eof() => None,
+        Err(error) => Some(Err(at(path)(format!("entry {number}: {error}")))),
+    })
 }
 
 /// A file that is not there has none.
@@ -128,4 +141,24 @@ pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
 
 pub(crate) fn file_sha256(path: &Path) -> Result<String, Error> {
     fs::read(path).map(sha256).map_err(at(path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_torn_outcome_is_passed_over_and_a_damaged_one_is_named() {
+        let folder = tempfile::tempdir().unwrap();
+        let read = |text: String| {
+            fs::write(folder.path().join(LEDGER), text).unwrap();
+            outcomes(folder.path())
+        };
+        let line = r#"{"run":"a","status":"failed","reason":null,"time":"","slowdown_pct":1.5}"#;
+        for cut in 0..line.len() {
+            assert_eq!(read(format!("{}\n{line}\n", &line[..cut])).unwrap().len(), 1, "{cut}");
+        }
+        let error = read(format!("{line}\n{}\n", line.replace("failed", "fai"))).unwrap_err();
+        assert!(error.to_string().contains("ledger.jsonl: entry 2: unknown variant"), "{error}");
+    }
 }

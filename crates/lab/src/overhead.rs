@@ -114,11 +114,8 @@ impl Overhead {
     /// Those stored in a folder. A line that a crash tore is passed over.
     pub(crate) fn stored(folder: &Path) -> Result<Vec<Self>, Error> {
         let path = folder.join(OVERHEADS);
-        let read = |(number, line): (usize, &String)| match serde_json::from_str(line) {
-            Err(error) if error.is_eof() => None,
-            read => Some(read.map_err(|error| at(&path)(format!("entry {number}: {error}")))),
-        };
-        (1..).zip(&ledger::versioned(&path, "overhead", FORMAT)?).filter_map(read).collect()
+        let lines = ledger::versioned(&path, "overhead", FORMAT)?;
+        ledger::entries(&path, &lines).map(|entry| Ok(entry?.1)).collect()
     }
 
     /// A tier's slowdown over all the blocks of these.

@@ -100,11 +100,12 @@ pub(crate) fn passed(corpus: &Path) -> Result<BTreeMap<String, Support>, Error> 
     Ok(passed.map(|(hash, own)| (hash, own.result)).collect())
 }
 
-/// Oldest first, each after its hash. A damaged line gates nothing.
+/// Oldest first, each after its hash.
 fn stored(corpus: &Path) -> Result<Vec<(String, Stored)>, Error> {
-    let lines = ledger::versioned(&corpus.join(CALIBRATIONS), "calibration", FORMAT)?;
-    let read = |line: &String| Some((sha256(line), serde_json::from_str(line).ok()?));
-    Ok(lines.iter().filter_map(read).collect())
+    let path = corpus.join(CALIBRATIONS);
+    let lines = ledger::versioned(&path, "calibration", FORMAT)?;
+    let hashed = |(line, stored)| (sha256(line), stored);
+    ledger::entries(&path, &lines).map(|entry| entry.map(hashed)).collect()
 }
 
 #[cfg(test)]
