@@ -69,6 +69,8 @@ def main() -> None:
             child.stop()
             line["true_steps_per_second"] = hear(child, "done")["truth"]["steps_per_second"]
             print(json.dumps(line), flush=True)
+        except RuntimeError as error:
+            print(json.dumps({"job": entry["name"], "error": str(error)}), flush=True)
         finally:
             child.kill()
 
