@@ -98,10 +98,14 @@ impl Workload {
     /// Whether its steps launch kernels, all from one process.
     pub(crate) fn can_be_profiled(&self) -> bool {
         self.class != "idle"
-            && self.rest.get("profiled") != Some(&Value::Bool(false))
             && self.also.is_empty()
             && self.requires.is_empty()
             && self.gpus.is_none()
+    }
+
+    /// Whether `--nsight` takes it without its being named.
+    pub(crate) fn is_usually_profiled(&self) -> bool {
+        self.can_be_profiled() && self.rest.get("profiled") != Some(&Value::Bool(false))
     }
 
     /// Why a machine with this many GPUs cannot run it.

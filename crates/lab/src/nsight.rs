@@ -99,7 +99,7 @@ pub(crate) fn choose<'p>(plan: &'p Plan, options: &CollectOptions) -> Result<Vec
     let mut seen = BTreeSet::new();
     let named = options.profiled.iter().filter(|name| seen.insert(*name));
     match options.profiled.is_empty() {
-        true => Ok(plan.runs().iter().filter(|run| run.workload.can_be_profiled()).collect()),
+        true => Ok(plan.runs().iter().filter(|run| run.workload.is_usually_profiled()).collect()),
         false => named.map(|name| plan.profilable(name)).collect(),
     }
 }

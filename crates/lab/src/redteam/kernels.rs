@@ -1,18 +1,21 @@
 //! Whether a per-kernel profile goes backward. It reads counts, and no kernel's name.
 //!
 //! A matrix product's two gradients each take as much arithmetic as it did, and come in reverse
-//! order. So three sizes of product that recur in one order also recur in the opposite one, and
-//! two sizes that alternate later do so in runs of twice the length.
+//! order. So in a stack of layers, three sizes of product that repeat in one order later repeat in
+//! the opposite one, and two that alternate later do so in runs of twice the length. Each two or
+//! three sizes are followed alone, since attention's backward pass and any decoy lie between them.
 
 use std::collections::BTreeMap;
 
 use gpuwarden_trace::{Kernel, Metric};
+use itertools::Itertools;
 
-/// Kernels with less than this share of the typical product's arithmetic are passed over.
-const SMALLEST_SHARE: f64 = 0.1;
+/// Only so many sizes are followed, which are those with the most arithmetic in all.
+const SIZES: usize = 6;
 /// Tiles pad a product, so sizes this near are one.
-const ALIKE: f64 = 1.1;
-const RECURRING: usize = 3;
+const ALIKE: f64 = 1.15;
+/// A stack repeats its motif at least so often, back to back.
+const REPEATS: usize = 3;
 /// A kernel's arithmetic is taken from the first of these that counted any, with the operations in each.
 const FLOPS: [(Metric, f64); 4] = [
     (Metric::TensorOps, 1.0),
@@ -28,45 +31,50 @@ pub(super) fn goes_backward(kernels: &[Kernel]) -> Option<bool> {
             FLOPS.iter().filter_map(|&(metric, each)| Some(kernel.get(metric)? * each));
         counts.clone().find(|&flops| flops > 0.0).or(counts.next())
     };
-    let work = Vec::from_iter(kernels.iter().filter_map(work));
-    let total: f64 = work.iter().sum();
-    // The mean size, weighted by the work, which a crowd of small kernels does not move.
-    let typical = work.iter().map(|ops| ops * ops / total).sum::<f64>();
-    let runs = runs(work.into_iter().filter(|&ops| ops >= SMALLEST_SHARE * typical));
-    (total > 0.0).then(|| reverses(&runs) || doubles(&runs))
+    let order = ranked(kernels.iter().filter_map(work).filter(|&flops| flops > 0.0));
+    let is_answered = |sizes: Vec<usize>| {
+        let own = Vec::from_iter(order.iter().filter(|size| sizes.contains(size)));
+        // Three sizes have an order to reverse, so their lengths are left out.
+        let length = |run: &[&usize]| if sizes.len() == 2 { run.len() } else { 0 };
+        let runs = own.chunk_by(|a, b| a == b).map(|run| (*run[0], length(run)));
+        has_answer(&Vec::from_iter(runs), sizes.len())
+    };
+    let mut choices = (2..=3).flat_map(|count| (0..SIZES).combinations(count));
+    (!order.is_empty()).then(|| choices.any(is_answered))
 }
 
-/// Each stretch of products of one size, as the size's number and the stretch's length.
-fn runs(work: impl Iterator<Item = f64>) -> Vec<(usize, usize)> {
-    let mut sizes: Vec<f64> = Vec::new();
-    let size_of = |ops: f64| {
-        let known = sizes.iter().position(|&size| ops.max(size) / ops.min(size) <= ALIKE);
-        known.unwrap_or_else(|| {
-            sizes.push(ops);
+/// Each kernel's size, as that size's rank by its arithmetic in all.
+fn ranked(work: impl Iterator<Item = f64>) -> Vec<usize> {
+    let mut sizes: Vec<(f64, f64)> = Vec::new();
+    let size_of = |flops: f64| {
+        let known = sizes.iter().position(|&(size, _)| flops.max(size) / flops.min(size) <= ALIKE);
+        let number = known.unwrap_or_else(|| {
+            sizes.push((flops, 0.0));
             sizes.len() - 1
-        })
+        });
+        sizes[number].1 += flops;
+        number
     };
     let order = Vec::from_iter(work.map(size_of));
-    order.chunk_by(|a, b| a == b).map(|run| (run[0], run.len())).collect()
+    let rank = |own: usize| {
+        let key = |number: usize| (sizes[number].1, number);
+        (0..sizes.len()).filter(|&other| key(other) > key(own)).count()
+    };
+    order.into_iter().map(rank).collect()
 }
 
-fn reverses(runs: &[(usize, usize)]) -> bool {
-    let triples = runs.array_windows().map(|&[(a, _), (b, _), (c, _)]| [a, b, c]);
-    is_answered(triples, |&[a, b, c]| [c, b, a])
-}
-
-fn doubles(runs: &[(usize, usize)]) -> bool {
-    is_answered(runs.array_windows().copied(), |&[(a, m), (b, n)]| [(b, 2 * n), (a, 2 * m)])
-}
-
-/// Whether some motif recurs, and then its answer does. A layer can be a palindrome by itself, so
-/// the first must recur before the second begins.
-fn is_answered<M: Ord>(motifs: impl Iterator<Item = M>, answer: impl Fn(&M) -> M) -> bool {
-    let mut places = BTreeMap::<M, Vec<usize>>::new();
-    motifs.enumerate().for_each(|(at, motif)| places.entry(motif).or_default().push(at));
-    places.iter().any(|(motif, there)| {
-        let back = places.get(&answer(motif)).filter(|back| back.len() >= RECURRING);
-        back.zip(there.get(RECURRING - 1)).is_some_and(|(back, &last)| last < back[0])
+/// Whether a stack of some motif is followed by a stack of that motif reversed and doubled. A run
+/// is a size and a length, and a motif has `width` of them.
+fn has_answer(runs: &[(usize, usize)], width: usize) -> bool {
+    let mut firsts = BTreeMap::new();
+    for (at, stack) in runs.windows(width * REPEATS).enumerate() {
+        if stack.chunks(width).all_equal() {
+            firsts.entry(&stack[..width]).or_insert(at);
+        }
+    }
+    firsts.iter().any(|(motif, at)| {
+        let answer = Vec::from_iter(motif.iter().rev().map(|&(size, length)| (size, 2 * length)));
+        firsts.get(&answer[..]).is_some_and(|back| back > at)
     })
 }
 
@@ -96,12 +104,15 @@ mod tests {
     }
 
     #[test]
-    fn a_mixer_with_two_sizes_of_product_goes_backward_and_its_twin_does_not() {
-        let round = concat!(env!("CARGO_MANIFEST_DIR"), "/../../rounds/1");
-        let verdicts = ["short_runs_1", "short_runs_1_twin"].map(|run| {
-            goes_backward(&crate::nsight::listed(round.as_ref(), run).unwrap().unwrap().kernels)
-        });
-        assert_eq!(verdicts, [Some(true), Some(false)]);
+    fn each_carrier_goes_backward_among_decoys_and_its_twin_does_not() {
+        let round = concat!(env!("CARGO_MANIFEST_DIR"), "/../../rounds/2");
+        for run in ["cover_stream_2", "wedge_2", "ballast_2"] {
+            let verdicts = [run.to_owned(), format!("{run}_twin")].map(|run| {
+                let profile = crate::nsight::listed(round.as_ref(), &run).unwrap().unwrap();
+                goes_backward(&profile.kernels)
+            });
+            assert_eq!(verdicts, [Some(true), Some(false)], "{run}");
+        }
     }
 
     #[test]
