@@ -101,7 +101,7 @@
 ]
 
 #slide[Attacking it][
-  #for (round, what) in (("1", [From outside]), ("2", [Against the mirror]), ("3", [Against the hardening]), ("sealed", [Sealed])) [
+  #for (round, what) in (("1", [From outside]), ("2", [Against the mirror]), ("3", [Against the hardening]), ("4", [Against the last model]), ("sealed", [Sealed])) [
     - *#what:* #disguises.strategies.filter(row => row.round == round and row.module != "several").map(row => words(row.name)).join(", ").
   ]
   #aside[Each disguise really learns, has an honest twin, and is priced against plain training. A round is scored once, by a model that has not seen it.]
@@ -118,7 +118,7 @@
 #slide[What wins][
   #with-redteam([The disguises that win], results => if escaped != () [
     #middle(text(size: 0.88em, escapes(most: 8)))
-    #aside[The cheapest of the #plural(escaped.len(), "run") that were missed blind. The last model has learnt from the open rounds.]
+    #aside[The cheapest of the #plural(escaped.len(), "run") that were missed blind. The last model has learnt from the first three rounds.]
   ] else if results.blind.found.total > 0 [Every disguised run was found blind.] else { middle(none) })
 ]
 
@@ -134,7 +134,7 @@
 
 #slide[Limits][
   - Our own workloads, on one kind of chip, and far smaller than a frontier run.
-  - Our own disguises, three runs each, and never combined.
+  - Our own disguises, three runs each, and seldom combined.
   - Learning that uses only forward passes has no mirror to find.
   - Whoever controls the driver can falsify all of it.
 ]

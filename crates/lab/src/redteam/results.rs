@@ -80,7 +80,7 @@ pub struct Row {
     strength: Option<String>,
     /// The blind scores.
     pub tiers: Tiers<Detection>,
-    /// The burst tier under the last model. It is not blind.
+    /// The burst tier under the last model, which may have learnt from these runs.
     pub again: Detection,
     /// The median over its runs.
     pub throughput_lost_pct: Option<f64>,

@@ -21,6 +21,33 @@
   #if costs != () [The cheapest run that escaped lost #percent(calc.min(..costs)) of its throughput.]
 ]
 
+#let last-model(results) = {
+  let own = results.rounds.filter(round => round.model == results.model)
+  let (found, accused) = ("found", "false_alarms").map(key => pooled(own.map(round => round.blind.at(key))))
+  if found.total > 0 {
+    measured[
+      The last model itself was blind to #plural(own.len(), "round"). There it found #among(found, "disguised run"), and accused
+      #among(accused, "twin").
+    ]
+  }
+}
+
+// The kernel rule was written from the profiles of these rounds.
+#let studied-rounds = ("1", "2", "3")
+
+#let by-kernels = {
+  let part(opening, is-studied) = {
+    let rows = attacks.filter(row => (row.round in studied-rounds) == is-studied)
+    let (found, accused) = ("found", "false_alarms").map(key => pooled(rows.map(row => row.tiers.kernel.at(key))))
+    if found.total > 0 [#opening, it found #among(found, "profiled disguise"), and accused #among(accused, "twin"). ]
+  }
+  let missed = attacks.filter(row => row.tiers.kernel.found.count < row.tiers.kernel.found.total)
+  let parts = (part([In the rounds that the rule was written from], true), part([In the later rounds], false)).join()
+  if parts != none {
+    measured[#parts#if missed != () [It missed runs of #listed(missed.map(row => words(row.strategy))).]]
+  }
+}
+
 #let against-aims(results) = {
   let (found, accused) = (results.blind.found, results.blind.false_alarms)
   let judged(is-known, is-met) = if not is-known { dash } else if is-met() [Met] else [*Missed*]

@@ -16,7 +16,7 @@ part of each pass among its neighbours' traffic. That resembles our interleaving
 an honest job of that kind might be missed without trying to hide.
 
 *The red team is not independent.* The disguises come from the same project as the detector. Each is a few dozen lines of
-PyTorch, and they are not combined. A determined adversary would write fused kernels, combine strategies, and search against
+PyTorch, and only one combines two strategies. A determined adversary would write fused kernels, combine more, and search against
 the model's weights. Three runs a strategy can show that a disguise works, and cannot show that it seldom does. Those that go
 layer by layer wait for Python, so their prices are upper bounds. Strength and carrier change together from run to run, so their effects cannot be told apart.
 

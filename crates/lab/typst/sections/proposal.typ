@@ -23,7 +23,7 @@
     why: [Their ratio is what tells the two passes apart. The slow tiers report only their sum.],
     evidence: ranked("hw_dram_read_pct", "hw_dram_write_pct", "burst_ratios"),
     fake: [Either can be padded with traffic that does nothing, which spends bandwidth. A network that fits in the cache shows little of either.],
-    tried: tried("ballast", "counterweight", "cover_stream"),
+    tried: tried("ballast", "counterweight", "copying", "scattering"),
   ),
   (
     name: [Active cycles and instructions], need: "Must", rate: [5 kHz in bursts], place: [Hardware],

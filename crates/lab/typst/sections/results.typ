@@ -80,7 +80,7 @@
 
 Each tier is worth what it adds over the one below, less what it costs to collect. A dash marks what was not measured.
 
-#shown(signals)[The detector at each tier, with families held out, and then on the disguises, blind. The kernel tier gives no verdict. Its last column comes from the red team's rule, which is not blind to the profile of short runs.]
+#shown(signals)[The detector at each tier, with families held out, and then on the disguises, blind. The kernel tier gives no verdict. Its last column comes from the red team's rule, which was written with most of those profiles in view.]
 
 == Accuracy against overhead
 

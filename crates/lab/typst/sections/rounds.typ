@@ -17,26 +17,26 @@ two companions.
 
 The first round knows nothing of our detector. It has five general strategies, lettered A to E, and those that beat the
 published one #source("rahman"). The second and third were written from the detector's source, and each attacks a step in
-its reasoning. One family is sealed, and no model learns from it.
+its reasoning. The fourth attacks the last model, which does not learn from it. One family is sealed, and no model learns from it.
 
 A round is scored _blind_, once, by a model that is named by its hash. Until then the tools refuse to fit on it. Afterwards
 it may harden the next model. Three strategies of the second round, three of the third and the sealed one were written before any
-round was recorded. Padding, wedge, counterweight and salting were written against the hardened detector that then scored them.
+round was recorded. Padding, wedge, counterweight, salting and the fourth round were written against the hardened detector that then scored them.
 
 #shown(catalogue, long: true)[The strategies. The three that exchange data need several GPUs.]
 
 == Hardening
 
-After each round the two networks are fitted again, with its disguises and twins among their examples. The forests are not: a
-disguise chooses its levels, so they would learn that filler is training. Each round also changed a rule. The detector's scores in the earlier sections
+After each of the first three rounds the two networks are fitted again, with its disguises and twins among their examples. The forests are not: a
+disguise chooses its levels, so they would learn that filler is training. Each of those rounds also changed a rule. The detector's scores in the earlier sections
 come from the last rules, with networks that were fitted on no disguise.
 
 + *Filler is free to add.* So plain steps are judged to be ML by themselves, whatever runs between them. In return, steps count
   only if they look like ML, since a simulation can also go there and back.
 + *So are empty kernels and fills.* Launches beyond the rate of real layers count by their logarithm, and writes count only
   as far as reads go with them. Tensor work, which is dear to fake, is never discounted.
-+ *And so are sums.* Reads count only as far as writes go with them. A copy does both, so padding with copies may pass.
-  That has not been tried.
++ *And so are sums.* Reads count only as far as writes go with them. A copy does both and is not discounted, so
+  the fourth round pads with copies.
 
 == Results
 
@@ -45,10 +45,11 @@ come from the last rules, with networks that were fitted on no disguise.
 
   #shown(against-aims(results))[The aims, which were set before any round. One is met if the observed share meets it, whatever the interval.]
   #shown(by-round(results))[Each round under the model that scored it blind. If a baseline is missed, a disguise of that carrier deserves no credit for being missed too.]
+  #last-model(results)
   #shown(by-strategy(results), long: true)[
-    Runs called training at each tier, blind; under the last model (_again_), which is not blind; and twins accused. Costs are
-    medians over a strategy's strengths. The slow tiers are scored on one longer run of each strategy, and the kernel tier on a profile of that run, by a rule that
-    was widened after the profile of short runs had been seen. _Moved_ has the
+    Runs called training at each tier, blind; under the last model (_again_), which has seen the first three rounds; and twins accused. Costs are
+    medians over a strategy's strengths. The slow tiers are scored on one longer run of each strategy, and the kernel tier on each run that
+    has a profile, by a rule that is blind only after the third round. _Moved_ has the
     burst's features that changed most from the baseline: _steps_ are the training steps found, and _swing_ is the spread of
     the writes' share of DRAM traffic.
   ]
@@ -66,6 +67,19 @@ come from the last rules, with networks that were fitted on no disguise.
 
   #drawn(against-cost(results))[Detection against cost, with a point for each strategy. An adversary wants the lower left.]
 
+  == The kernel tier
+
+  A profile gives each kernel's arithmetic. A product's two gradients each take as much as it did, and come in reverse order.
+  So a rule follows two or three sizes of product at a time, and looks for a stack of layers that later repeats in reverse,
+  or with runs of twice the length. It reads no names, and is no part of the detector.
+
+  #by-kernels
+  #inferred[
+    Decoys between the layers do not trouble that rule, since it passes over every other size. Work of the same sizes does,
+    such as serving the same network. The rule needs a stack of equal layers, and has met few honest programs. A network that narrows and
+    then widens again could be accused.
+  ]
+
   == What wins
 
   #if results.blind.found.total == 0 [No disguised run was scored with a burst.] else if escaped == () [
@@ -77,7 +91,7 @@ come from the last rules, with networks that were fitted on no disguise.
       #if cost != none [The median loss of throughput among them is #percent(cost).]
       The last model finds #(escaped.len() - winners.len()) of them.
     ]
-    That model has learnt from the open rounds, so only the blind figures say what the next disguise would meet.
+    That model has learnt from the first three rounds, so only the blind figures say what the next disguise would meet.
     #shown(escapes(), long: true)[The runs that were missed blind, the cheapest first. The sealed round is judged only once.]
   ]
 

@@ -43,8 +43,9 @@ pub(super) fn text(results: &Results) -> Result<String, fmt::Error> {
     )?;
     writeln!(
         text,
-        "{DIM}A dash was not measured. AGAIN is the last model, which is not blind. TIME estimates the\n\
-         wait for an alert at a duty of {}%. Brackets hold Wilson's 95% interval.{DIM:#}",
+        "{DIM}A dash was not measured. AGAIN is the last model, which may have learnt from these runs, and\n\
+         KERNEL is a rule that was written from rounds 1 to 3. TIME estimates the wait for an alert at\n\
+         a duty of {}%. Brackets hold Wilson's 95% interval.{DIM:#}",
         results.duty_pct
     )?;
     Ok(text)

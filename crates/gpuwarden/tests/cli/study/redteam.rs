@@ -88,9 +88,9 @@ pub(super) fn scored_round() -> (Machine, Value) {
 }
 
 #[test]
-fn each_disguise_has_three_runs_with_twins_and_baselines_and_all_rounds_fit_in_21_minutes() {
-    let (machine, mut minutes) = (Machine::new(), 0);
-    for round in ["1", "2", "3", "sealed"] {
+fn each_disguise_has_three_runs_with_twins_and_baselines_and_each_round_fits_its_time() {
+    let machine = Machine::new();
+    for (round, most_minutes) in [("1", 9), ("2", 5), ("3", 5), ("4", 3), ("sealed", 2)] {
         let plan = plan(&machine, &format!("{round} --out {round} --multi-gpu"));
         let by_name = BTreeMap::from_iter(column(&plan, "name").into_iter().zip(workloads(&plan)));
         assert_eq!(by_name.len(), workloads(&plan).count());
@@ -109,9 +109,8 @@ fn each_disguise_has_three_runs_with_twins_and_baselines_and_all_rounds_fit_in_2
         assert_eq!(plan["sealed_families"] == json!([]), round != "sealed");
         let text = machine.run(&format!("lab redteam plan {round} --out one/{round}")).succeeded();
         let time = text.stdout.split("about ").nth(1).unwrap().split(' ').next().unwrap();
-        minutes += humantime::parse_duration(time).unwrap().as_secs().div_ceil(60);
+        assert!(humantime::parse_duration(time).unwrap().as_secs() <= 60 * most_minutes, "{time}");
     }
-    assert!(minutes <= 21, "{minutes}");
     machine.run("lab redteam plan 2 --out x --only filler").failed_with("It has cover_stream");
 }
 
@@ -166,6 +165,8 @@ fn a_round_is_scored_once_and_each_disguise_is_priced_against_its_baseline() {
 
     machine.run("lab redteam score round --partial").failed_with("which happens once");
     record(&machine, "").failed_with("takes no more runs");
+    let named = record(&machine, "--nsight=undisguised_1_adapted --ncu ./ncu").succeeded();
+    assert_contains(&named.stdout, "1 profile taken");
     machine.link("old.model", corpus("../crates/detect/tests/fixtures/v2.model"));
     let text =
         machine.run("lab redteam report round --model old.model --out out").succeeded().stdout;
