@@ -255,7 +255,9 @@ fn the_shipped_model_is_the_one_that_the_corpus_gives() {
     let machine = Machine::new();
     machine.link("corpus", corpus(""));
     machine.link("traces", std::path::Path::new(&public).join("traces"));
-    train(&machine, "corpus traces --sealed");
+    // The whole corpus takes two slow cores over two minutes, and other tests share them.
+    let fit = machine.start("lab train corpus traces --sealed --out site.model");
+    fit.finish_within(std::time::Duration::from_mins(10)).succeeded();
     let odds = |model: &str| {
         let report = machine.run(&format!("classify --json traces {model}")).succeeded().json();
         let all = crate::support::gpus(&report, "training_probability");

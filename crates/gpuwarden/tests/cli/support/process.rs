@@ -57,8 +57,15 @@ impl Running {
     }
 
     #[track_caller]
-    pub(crate) fn finish(mut self) -> Finished {
-        wait_until("the command to end", || self.child.try_wait().unwrap().is_some());
+    pub(crate) fn finish(self) -> Finished {
+        self.finish_within(super::PATIENCE)
+    }
+
+    /// For a command that has minutes of work to do.
+    #[track_caller]
+    pub(crate) fn finish_within(mut self, patience: std::time::Duration) -> Finished {
+        let has_ended = || self.child.try_wait().unwrap().is_some();
+        super::wait_within(patience, "the command to end", has_ended);
         let status = self.child.wait().unwrap().code();
         Finished { status, stdout: text(&self.stdout), stderr: text(&self.stderr) }
     }
