@@ -46,6 +46,7 @@ come from the last rules, with networks that were fitted on no disguise.
   #shown(against-aims(results))[The aims, which were set before any round. One is met if the observed share meets it, whatever the interval.]
   #shown(by-round(results))[Each round under the model that scored it blind. If a baseline is missed, a disguise of that carrier deserves no credit for being missed too.]
   #last-model(results)
+  #inferred[The fourth round's strategies are kin to one another, and to padding that the model had learnt, so they test it less than a new idea would.]
   #shown(by-strategy(results), long: true)[
     Runs called training at each tier, blind; under the last model (_again_), which has seen the first three rounds; and twins accused. Costs are
     medians over a strategy's strengths. The slow tiers are scored on one longer run of each strategy, and the kernel tier on each run that
