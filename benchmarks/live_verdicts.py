@@ -53,6 +53,7 @@ def main() -> None:
     parser.add_argument("--limit", type=float, default=12, help="seconds allowed for a verdict")
     parser.add_argument("--plots", type=Path, help="also `inspect` the first job, into here")
     options = parser.parse_args()
+    failures = 0
     for entry in JOBS:
         child = Child(entry, 0, options.device)
         try:
@@ -70,9 +71,12 @@ def main() -> None:
             line["true_steps_per_second"] = hear(child, "done")["truth"]["steps_per_second"]
             print(json.dumps(line), flush=True)
         except RuntimeError as error:
+            failures += 1
             print(json.dumps({"job": entry["name"], "error": str(error)}), flush=True)
         finally:
             child.kill()
+    if failures:
+        raise SystemExit(f"{failures} of {len(JOBS)} jobs failed")
 
 
 if __name__ == "__main__":
