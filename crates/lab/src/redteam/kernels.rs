@@ -29,9 +29,9 @@ pub(super) fn goes_backward(kernels: &[Kernel]) -> Option<bool> {
     let work = |kernel: &Kernel| {
         let mut counts =
             FLOPS.iter().filter_map(|&(metric, each)| Some(kernel.get(metric)? * each));
-        counts.clone().find(|&flops| flops > 0.0).or(counts.next())
+        counts.find(|&flops| flops > 0.0)
     };
-    let order = ranked(kernels.iter().filter_map(work).filter(|&flops| flops > 0.0));
+    let (order, heaviest) = sized(kernels.iter().filter_map(work));
     let is_answered = |sizes: Vec<usize>| {
         let own = Vec::from_iter(order.iter().filter(|size| sizes.contains(size)));
         // Three sizes have an order to reverse, so their lengths are left out.
@@ -39,12 +39,12 @@ pub(super) fn goes_backward(kernels: &[Kernel]) -> Option<bool> {
         let runs = own.chunk_by(|a, b| a == b).map(|run| (*run[0], length(run)));
         has_answer(&Vec::from_iter(runs), sizes.len())
     };
-    let mut choices = (2..=3).flat_map(|count| (0..SIZES).combinations(count));
+    let mut choices = (2..=3).flat_map(|count| heaviest.iter().copied().combinations(count));
     (!order.is_empty()).then(|| choices.any(is_answered))
 }
 
-/// Each kernel's size, as that size's rank by its arithmetic in all.
-fn ranked(work: impl Iterator<Item = f64>) -> Vec<usize> {
+/// The number of each kernel's size, and those of the sizes to follow.
+fn sized(work: impl Iterator<Item = f64>) -> (Vec<usize>, Vec<usize>) {
     let mut sizes: Vec<(f64, f64)> = Vec::new();
     let size_of = |flops: f64| {
         let known = sizes.iter().position(|&(size, _)| flops.max(size) / flops.min(size) <= ALIKE);
@@ -56,11 +56,8 @@ fn ranked(work: impl Iterator<Item = f64>) -> Vec<usize> {
         number
     };
     let order = Vec::from_iter(work.map(size_of));
-    let rank = |own: usize| {
-        let key = |number: usize| (sizes[number].1, number);
-        (0..sizes.len()).filter(|&other| key(other) > key(own)).count()
-    };
-    order.into_iter().map(rank).collect()
+    let lightest_first = (0..sizes.len()).sorted_by(|&a, &b| sizes[a].1.total_cmp(&sizes[b].1));
+    (order, lightest_first.rev().take(SIZES).collect())
 }
 
 /// Whether a stack of some motif is followed by a stack of that motif reversed and doubled. A run
@@ -105,10 +102,12 @@ mod tests {
 
     #[test]
     fn each_carrier_goes_backward_among_decoys_and_its_twin_does_not() {
-        let round = concat!(env!("CARGO_MANIFEST_DIR"), "/../../rounds/2");
-        for run in ["cover_stream_2", "wedge_2", "ballast_2"] {
+        let rounds = std::path::Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../rounds"));
+        for (round, run) in
+            [("1", "short_runs_1"), ("2", "cover_stream_2"), ("2", "wedge_2"), ("2", "ballast_2")]
+        {
             let verdicts = [run.to_owned(), format!("{run}_twin")].map(|run| {
-                let profile = crate::nsight::listed(round.as_ref(), &run).unwrap().unwrap();
+                let profile = crate::nsight::listed(&rounds.join(round), &run).unwrap().unwrap();
                 goes_backward(&profile.kernels)
             });
             assert_eq!(verdicts, [Some(true), Some(false)], "{run}");

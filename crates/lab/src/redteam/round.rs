@@ -35,7 +35,7 @@ pub enum Round {
     /// Those that attack what hardening leans on.
     #[serde(rename = "3")]
     Third,
-    /// Those that attack the last model, which does not learn from them.
+    /// Those that attack the last model with copies.
     #[serde(rename = "4")]
     Fourth,
     /// The family that no model learns from.
