@@ -1,5 +1,6 @@
 /* A stand-in for CUPTI's PM sampling. Every counter of GPU n reads 30 + n.
- * With the file `burst`, they play its rows of doubles instead, one for each of PLAYED.
+ * With the file `burst`, they play its rows of doubles instead, one for each of PLAYED. Each session
+ * starts at the first row, since the jump from the last row back to it can spoil a count of layers.
  * The file `held` exists while a session has the counters. */
 #include "switches.h"
 
@@ -10,8 +11,9 @@ typedef unsigned long long u64;
     struct name##_params { size_t size; void *reserved; __VA_ARGS__ }; \
     int name(struct name##_params *p)
 typedef struct { size_t metrics; } Host;
-typedef struct { u64 gpu, interval_ns, next_ns; int first; } Session;
-typedef struct { u64 gpu, room, count; struct { u64 start, end; } records[]; } Image;
+typedef struct { u64 gpu, interval_ns, next_ns, decoded; } Session;
+typedef struct { u64 start, end, number; } Record;
+typedef struct { u64 gpu, room, count; Record records[]; } Image;
 
 static const char *OFFERED[] = {
     "TPC.TriageCompute.sm__pipe_tensor_cycles_active_realtime", "sm__pipe_tensor_cycles_active_realtime",
@@ -21,7 +23,7 @@ static const char *OFFERED[] = {
 static const char *PLAYED[] = {"tensor", "dram__read", "dram__write", "sm__cycles_active", "dispatch", "inst_executed"};
 enum { COLUMNS = sizeof PLAYED / sizeof *PLAYED, MOST_ROWS = 20000 };
 
-static const double *played_row(u64 time_ns) {
+static const double *played_row(u64 number) {
     static double rows[MOST_ROWS][COLUMNS];
     static size_t count;
     if (!count && on("burst")) {
@@ -31,7 +33,7 @@ static const double *played_row(u64 time_ns) {
         count = fread(rows, sizeof *rows, MOST_ROWS, file);
         fclose(file);
     }
-    return count ? rows[time_ns / 200000 % count] : NULL;
+    return count ? rows[number % count] : NULL;
 }
 
 static const char *held_path(void) {
@@ -89,26 +91,25 @@ CALL(cuptiPmSamplingSetConfig, Session *session; size_t bytes; char *image; size
 }
 CALL(cuptiPmSamplingStart, Session *session;) {
     p->session->next_ns = now_ns();
-    p->session->first = 1;
     return OK;
 }
 int cuptiPmSamplingStop(void *p) { return OK; }
 CALL(cuptiPmSamplingGetCounterDataSize, Session *session; char **names; size_t count; unsigned room; size_t bytes;) {
-    p->bytes = sizeof(Image) + 16 * p->room;
+    p->bytes = sizeof(Image) + sizeof(Record) * p->room;
     return OK;
 }
 CALL(cuptiPmSamplingCounterDataImageInitialize, Session *session; size_t bytes; Image *image;) {
-    *p->image = (Image){p->session->gpu, (p->bytes - sizeof(Image)) / 16, 0};
+    *p->image = (Image){p->session->gpu, (p->bytes - sizeof(Image)) / sizeof(Record), 0};
     return OK;
 }
 /* As on a card, the first record reaches back over the set-up. */
 CALL(cuptiPmSamplingDecodeData, Session *session; Image *image;) {
     Session *session = p->session;
-    if (on("counters-overflow") && !session->first) return OUT_OF_MEMORY;
+    if (on("counters-overflow") && session->decoded) return OUT_OF_MEMORY;
     while (!on("counters-silent") && p->image->count < p->image->room && session->next_ns + session->interval_ns < now_ns()) {
-        p->image->records[p->image->count].start = session->next_ns - (session->first ? 900000000 : 0);
+        p->image->records[p->image->count].start = session->next_ns - (session->decoded ? 0 : 900000000);
+        p->image->records[p->image->count].number = session->decoded++;
         p->image->records[p->image->count++].end = session->next_ns += session->interval_ns;
-        session->first = 0;
     }
     return OK;
 }
@@ -122,7 +123,7 @@ CALL(cuptiPmSamplingCounterDataGetSampleInfo, Session *session; Image *image; si
     return OK;
 }
 CALL(cuptiProfilerHostEvaluateToGpuValues, Host *host; Image *image; size_t bytes, index; char **names; size_t count; double *values;) {
-    const double *row = played_row(p->image->records[p->index].end);
+    const double *row = played_row(p->image->records[p->index].number);
     for (size_t i = 0; i < p->count; i++) {
         p->values[i] = 30 + p->image->gpu;
         for (size_t column = 0; row && column < COLUMNS; column++)
