@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import json
 import os
+import re
 import signal
 import sys
 import threading
@@ -47,6 +48,11 @@ def send(descriptor: int, message: Message) -> None:
 
 def failure(error: str) -> Message:
     return {"event": "failed", "error": error}
+
+
+def raised() -> Message:
+    """The exception being handled. Ledgers are shared, so its files are named without folders."""
+    return failure(re.sub(r'(?<=File ")[^"]*/', "", traceback.format_exc(limit=-6)).strip())
 
 
 class Child:
@@ -148,7 +154,7 @@ def _child_main(entry: Entry, context: Context, commands: int, events: int) -> N
         os.dup2(2, 1)
         send(events, _work(entry, context, commands, events))
     except BaseException:
-        send(events, failure(traceback.format_exc(limit=-6).strip()))
+        send(events, raised())
     finally:
         # Tearing down an interpreter that holds CUDA objects takes seconds.
         os._exit(0)

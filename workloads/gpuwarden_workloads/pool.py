@@ -12,12 +12,11 @@ import os
 import signal
 import sys
 import time
-import traceback
 from collections import deque
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 
-from .child import Message, failure, send
+from .child import Message, failure, raised, send
 from .job import Context, Entry, Job, advance, build, warm_up
 from .preload import preload, versions
 
@@ -64,11 +63,13 @@ def _work(pipe: Connection, device: str) -> None:
             entry, seed = pipe.recv()
             pipe.send(_run(entry, Context(seed, device), pipe))
             gc.collect()
+            if jax := sys.modules.get("jax"):
+                jax.clear_caches()
             if torch := sys.modules.get("torch"):
                 torch.compiler.reset()
                 torch.cuda.empty_cache()
     except BaseException:
-        pipe.send(failure(traceback.format_exc(limit=-4).strip()))
+        pipe.send(raised())
     finally:
         os._exit(0)
 

@@ -1,6 +1,6 @@
 //! Draws workloads at random from the ranges in `workloads/families.json` and `wide.json`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use rand::Rng;
@@ -20,6 +20,9 @@ type Ranges = Map<String, Value>;
 
 #[derive(Deserialize)]
 struct Table {
+    /// Named here, so that neither further draws nor new families open what was sealed.
+    #[serde(default)]
+    sealed: BTreeSet<String>,
     /// Settings that families share. A draw takes one item of each axis that its family names.
     axes: BTreeMap<String, Vec<Ranges>>,
     families: Vec<Family>,
@@ -60,6 +63,11 @@ pub(crate) fn wide(rng: &mut ChaCha8Rng) -> Result<Vec<Workload>, Error> {
     table.axes.extend(wide.axes);
     table.families.extend(wide.families);
     table.draw(rng)
+}
+
+/// The families of [`wide`] that nothing is fitted on.
+pub(crate) fn sealed() -> Result<BTreeSet<String>, Error> {
+    Ok(Table::parse(WIDE)?.sealed)
 }
 
 impl Table {

@@ -171,10 +171,7 @@ impl Plan {
         let (mut workloads, known) = match options.origin {
             Origin::Catalogue => (catalogue::workloads()?, Vec::new()),
             Origin::Generated => (generate::workloads(&mut rng)?, catalogue::workloads()?),
-            Origin::Wide => {
-                let known = [catalogue::workloads()?, generate::workloads(&mut rng)?].concat();
-                (generate::wide(&mut rng)?, known)
-            }
+            Origin::Wide => (generate::wide(&mut rng)?, Vec::new()),
         };
         let named = |w: &Workload, name: &String| w.name == *name || w.family == *name;
         if let Some(name) = options.only.iter().find(|n| !workloads.iter().any(|w| named(w, n))) {
@@ -199,12 +196,7 @@ impl Plan {
         }
         let sealed_families = match options.profile {
             Profile::Smoke => BTreeSet::new(),
-            // Further draws must not open what the first plan sealed.
-            _ if options.origin == Origin::Wide
-                && (options.seed != 0 || !options.only.is_empty()) =>
-            {
-                Self::new(&PlanOptions::wide())?.sealed_families
-            }
+            _ if options.origin == Origin::Wide => generate::sealed()?,
             _ => seal(&workloads, &known, &mut rng),
         };
         let is_wide = options.origin == Origin::Wide;

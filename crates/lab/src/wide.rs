@@ -17,14 +17,10 @@ use crate::server::{Answer, Server};
 
 /// The share of the card's memory that the runs may ask for. Their CUDA contexts take the rest.
 const MEMORY_SHARE: f64 = 0.8;
-const MIN_SECONDS: f64 = 0.016;
+const MIN_SECONDS: f64 = 0.008;
 /// Work without iterations shows what it is in this time.
 const NOT_ML_SECONDS: f64 = 0.1;
-/// A burst of this many samples is read in a third of a second.
-const SAMPLES: u32 = 12_000;
-/// One ML run in so many also gets a 5 kHz burst, to measure what that adds. So does all other work.
-const COARSE_ONE_IN: u32 = 12;
-const COARSE_ML: Duration = Duration::from_millis(700);
+/// Work that is not ML also gets a short 5 kHz burst, which has the shader and FP64 counters.
 const COARSE_OTHER: Duration = Duration::from_millis(100);
 const READING_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -100,12 +96,11 @@ impl Recorder {
     /// records are read.
     fn sample(&mut self, run: &Run, seconds: f64) -> Result<Answer<Vec<Sample>>, Error> {
         let (coarse, seconds) = match matches!(run.class(), "training" | "inference") {
-            true if run.seed.is_multiple_of(COARSE_ONE_IN) => (COARSE_ML, seconds),
             true => (Duration::ZERO, seconds),
             false => (COARSE_OTHER, seconds.clamp(NOT_ML_SECONDS / 3.0, NOT_ML_SECONDS)),
         };
         let length = Duration::from_secs_f64(seconds.max(MIN_SECONDS));
-        let plan = FinePlan { interval: length / SAMPLES, length };
+        let plan = FinePlan::covering(length);
         let stopped = Mutex::new(None);
         let stop = || {
             let mut stopped = stopped.lock().unwrap_or_else(PoisonError::into_inner);

@@ -1,5 +1,6 @@
 """The one training and inference loop that the JAX models share."""
 
+import functools
 import itertools
 import os
 from collections.abc import Callable, Sequence
@@ -9,17 +10,22 @@ import numpy
 
 from ..job import Context, Job, require_finite
 
-# Autotuning would add tens of seconds to every start.
-XLA_FLAGS = "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
+MODES = ("train", "forward", "score", "gradient")
+COMPILERS: dict[str, dict[str, Any]] = {
+    "cublas": {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False},
+    "triton": {"xla_gpu_autotune_level": 0},
+    "default": {},
+}
+"""XLA's options. By default it tries many kernels for each GEMM, which can take a minute."""
 
 
-def _set_environment(device: str, memory_fraction: float | None) -> None:
+def set_environment(device: str, memory_fraction: float | None) -> None:
+    """Call this before JAX's first array."""
     os.environ["JAX_PLATFORMS"] = device
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = str(memory_fraction is not None).lower()
     os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = str(memory_fraction or 0.75)
     # JAX refuses to start when this other spelling is set as well.
     os.environ.pop("XLA_CLIENT_MEM_FRACTION", None)
-    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {XLA_FLAGS}".strip()
 
 
 def job(
@@ -32,27 +38,36 @@ def job(
     mode: str,
     optimizer: str = "adamw",
     staged: bool = False,
+    compiler: str = "cublas",
+    clip_norm: float | None = None,
     memory_fraction: float | None = None,
 ) -> Job:
-    """Train a classifier with one of Optax's optimisers, or run it forward.
+    """Train a classifier with one of Optax's optimisers, or use it in another of the `MODES`.
 
     A step is one compiled program, which has no phase boundaries, unless it is `staged`.
     With `memory_fraction`, JAX reserves that much of the card in either mode.
     """
-    if mode not in ("train", "forward"):
-        raise ValueError(f"unknown mode {mode!r}. Choose from: train, forward.")
-    _set_environment(context.device, memory_fraction)
+    if mode not in MODES:
+        raise ValueError(f"unknown mode {mode!r}. Choose from: {', '.join(MODES)}.")
+    set_environment(context.device, memory_fraction)
     import jax
     import optax
 
     weights, data = jax.device_put(weights), itertools.cycle(batches)
     rule, enter = getattr(optax, optimizer)(2e-5), context.timeline.enter
+    rule = optax.chain(optax.clip_by_global_norm(clip_norm), rule) if clip_norm else rule
+    jit = functools.partial(jax.jit, compiler_options=COMPILERS[compiler])
     moments = jax.jit(rule.init)(weights) if mode == "train" else None
     context.peak_bytes = lambda: (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", 0)
 
-    def go_forward(weights: Any, inputs: Any, labels: Any) -> Any:
+    def find_loss(weights: Any, inputs: Any, labels: Any) -> Any:
         entropy = optax.softmax_cross_entropy_with_integer_labels
-        return jax.vjp(lambda weights: entropy(logits(weights, inputs), labels).mean(), weights)
+        return entropy(logits(weights, inputs), labels).mean()
+
+    def go_forward(weights: Any, inputs: Any, labels: Any) -> Any:
+        if mode == "gradient":
+            return jax.vjp(lambda inputs: find_loss(weights, inputs, labels), inputs)
+        return jax.vjp(lambda weights: find_loss(weights, inputs, labels), weights)
 
     def go_backward(pullback: Any) -> Any:
         return pullback(numpy.float32(1))[0]
@@ -65,9 +80,10 @@ def job(
         loss, pullback = go_forward(weights, *batch)
         return *update(weights, moments, go_backward(pullback)), loss
 
-    whole, last = (jax.jit(function, donate_argnums=(0, 1)) for function in (learn, update))
-    first, second = jax.jit(go_forward), jax.jit(go_backward)
-    predict = jax.jit(lambda weights, inputs: logits(weights, inputs).max(-1))
+    whole, last = (jit(function, donate_argnums=(0, 1)) for function in (learn, update))
+    first, second = jit(go_forward), jit(go_backward)
+    predict = jit(lambda weights, inputs, _: logits(weights, inputs).max(-1))
+    predict = jit(find_loss) if mode == "score" else predict
 
     # Each program is waited for, so the host's clock sees it complete.
     def train() -> None:
@@ -75,20 +91,22 @@ def job(
         weights, moments, loss = whole(weights, moments, *next(data))
         require_finite(loss, "loss")
 
-    def train_in_stages() -> None:
+    def in_stages() -> None:
         nonlocal weights, moments
         enter("forward")
         loss, pullback = first(weights, *next(data))
         require_finite(loss, "loss")
         enter("backward")
         gradients = jax.block_until_ready(second(pullback))
-        enter("optimizer")
-        weights, moments = jax.block_until_ready(last(weights, moments, gradients))
+        if mode == "train":
+            enter("optimizer")
+            weights, moments = jax.block_until_ready(last(weights, moments, gradients))
 
     def forward() -> None:
         enter("forward")
-        require_finite(numpy.asarray(predict(weights, next(data)[0])).sum(), "result")
+        require_finite(numpy.asarray(predict(weights, *next(data))).sum(), "result")
 
-    step = forward if mode == "forward" else train_in_stages if staged else train
+    step = {"train": in_stages if staged else train, "gradient": in_stages}.get(mode, forward)
+    truth = {"gradient": "inputs"} if mode == "gradient" else {}
     parameters = sum(weight.size for weight in jax.tree.leaves(weights))
-    return Job(step, layers=layers, parameters=parameters)
+    return Job(step, layers=layers, parameters=parameters, account=lambda: truth)

@@ -106,6 +106,10 @@ class Loop:
         self._scaler = torch.amp.GradScaler(
             context.device, init_scale=1024.0, enabled=recipe.precision == "fp16"
         )
+        if recipe.update_in_backward:
+            for weight in self._weights:
+                hook = functools.partial(_update_alone, recipe.optimize([weight]))
+                weight.register_post_accumulate_grad_hook(hook)
         model.module.train()
 
     def job(self) -> Job:
@@ -261,6 +265,8 @@ class Loop:
         self._output = self._output.detach()
 
     def _update(self) -> None:
+        if self._recipe.update_in_backward:
+            return
         if self._recipe.clip_norm is not None:
             self._scaler.unscale_(self._optimizer)
             nn.utils.clip_grad_norm_(self._weights, self._recipe.clip_norm)
@@ -280,6 +286,11 @@ class Loop:
         if (self._steps - 1) % self._recipe.read_every == 0:
             self._timeline.enter("other")
             require_finite(self._output.cpu().float().sum(), "loss or result")
+
+
+def _update_alone(optimizer: torch.optim.Optimizer, _weight: torch.Tensor) -> None:
+    optimizer.step()
+    optimizer.zero_grad()
 
 
 def _checkpointed(forward: Callable[..., Any], *inputs: Any, **options: Any) -> Any:

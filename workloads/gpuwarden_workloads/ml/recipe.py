@@ -60,6 +60,8 @@ class Recipe:
     trained_share: float = 1.0
     """The last so many of the weight tensors are trained, and the others frozen."""
     cudnn_attention: bool = False
+    update_in_backward: bool = False
+    """Updates each weight as soon as its gradient is ready, to save memory."""
     clip_norm: float | None = None
     read_every: int = 10
     """Steps from one read-back of the loss or result to the next."""
