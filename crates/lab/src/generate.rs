@@ -137,7 +137,10 @@ impl Family {
         params["mode"] = "train".into();
         let mut training = entry(&names[0], "training", &params);
         [forward["twin"], training["twin"]] = names.map(Value::from);
-        (params["mode"], params["execution"]) = ("gradient".into(), "eager".into());
+        params["mode"] = "gradient".into();
+        if let Some(execution) = params.get_mut("execution") {
+            *execution = "eager".into();
+        }
         let gradient =
             with_gradient.then(|| entry(&format!("{name}_gradient"), "inference", &params));
         [training, forward].into_iter().chain(gradient).collect()
