@@ -13,6 +13,7 @@ import signal
 import sys
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 
@@ -23,6 +24,10 @@ from .preload import preload, versions
 WARM_UP_LIMIT_S = 150.0
 REPLY_LIMIT_S = 20.0
 POLL_S = 0.02
+PROMPT_S = 0.0008
+"""A time slice lasts about two milliseconds."""
+QUIET_PROBES = 4
+QUIET_LIMIT_S = 5.0
 ITERATIONS_SAMPLED = 2.4
 """However a burst falls, this holds a whole iteration and the start of the next."""
 
@@ -33,7 +38,7 @@ def _run(entry: Entry, context: Context, pipe: Connection) -> Message:
     pipe.send({"event": "warm"})
     pipe.recv()
     timeline = context.timeline
-    # The first step also waits for whatever the suspended workers had queued.
+    # The first step after a wait is slow.
     for _ in range(2):
         began = time.monotonic()
         advance(job, context)
@@ -74,14 +79,37 @@ def _work(pipe: Connection, device: str) -> None:
         os._exit(0)
 
 
-class Worker:
-    """A process group that takes one run after another."""
+def _watch(pipe: Connection, device: str) -> None:
+    """Answer each message once the card is quiet.
 
-    def __init__(self, device: str) -> None:
+    A suspended worker's queue goes on running. While it does, a tiny kernel of ours waits for the
+    end of that worker's time slice.
+    """
+    os.setpgid(0, 0)
+    try:
+        import torch
+
+        speck = torch.zeros(1, device=device)
+        while pipe.recv():
+            prompt, deadline = 0, time.monotonic() + QUIET_LIMIT_S
+            while prompt < QUIET_PROBES and time.monotonic() < deadline:
+                time.sleep(PROMPT_S / 2)
+                began = time.monotonic()
+                speck.add_(1).item()
+                prompt = prompt + 1 if time.monotonic() - began < PROMPT_S else 0
+            pipe.send({"event": "quiet"} if prompt == QUIET_PROBES else failure("the card is busy"))
+    finally:
+        os._exit(0)
+
+
+class Worker:
+    """A process group that answers through a pipe."""
+
+    def __init__(self, device: str, work: Callable[[Connection, str], None] = _work) -> None:
         self.pipe, theirs = multiprocessing.Pipe()
         self.pid = os.fork()
         if self.pid == 0:
-            _work(theirs, device)
+            work(theirs, device)
         theirs.close()
         with contextlib.suppress(OSError):
             os.setpgid(self.pid, self.pid)
@@ -126,6 +154,7 @@ class Pool:
         self._idle: list[Worker] = []
         self._turns: list[Turn] = []
         self._current: Turn | None = None
+        self._watcher = Worker(device, _watch)
 
     def next(self) -> Message:
         """Bring a run to its steady state, alone on the GPU, or tell of one that failed."""
@@ -139,7 +168,8 @@ class Pool:
                 break
         self._current = turn
         self._signal_others(signal.SIGSTOP)
-        reply = turn.worker.ask("go")
+        reply = self._watcher.ask("wait")
+        reply = turn.worker.ask("go") if reply["event"] == "quiet" else reply
         return reply if reply["event"] == "steady" else self._finish(turn, reply)
 
     def stop(self) -> Message:
@@ -149,7 +179,7 @@ class Pool:
         return self._finish(self._current, self._current.worker.ask("stop"))
 
     def close(self) -> None:
-        for worker in [*self._idle, *(turn.worker for turn in self._turns)]:
+        for worker in [self._watcher, *self._idle, *(turn.worker for turn in self._turns)]:
             worker.retire()
 
     def _assign(self) -> None:

@@ -14,9 +14,11 @@ MODES = ("train", "forward", "score", "gradient")
 COMPILERS: dict[str, dict[str, Any]] = {
     "cublas": {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False},
     "triton": {"xla_gpu_autotune_level": 0},
+    "tuned_cublas": {"xla_gpu_enable_triton_gemm": False},
     "default": {},
 }
-"""XLA's options. By default it tries many kernels for each GEMM, which can take a minute."""
+"""XLA's options. By default it tries many kernels for each GEMM, which can take a minute.
+Untuned, it picks convolutions that are a thousand times too slow."""
 
 
 def set_environment(device: str, memory_fraction: float | None) -> None:
