@@ -61,8 +61,8 @@ impl Labelled {
                     (Work::Training, _) if has_backward => &[Tag::Forward, Tag::Optimizer],
                     (Work::Training, _) => &[Tag::Forward, Tag::Backward, Tag::Optimizer],
                     (Work::InputGradient, Some("backward")) => &[Tag::InputGradient],
-                    (Work::InputGradient, None) => &[Tag::Inference, Tag::InputGradient],
-                    (Work::InputGradient | Work::Inference, _) => &[Tag::Inference],
+                    (Work::InputGradient, None) => &[Tag::Forward, Tag::InputGradient],
+                    (Work::InputGradient | Work::Inference, _) => &[Tag::Forward],
                 })
             };
             Self { work, allowed: kernels.iter().map(allowed).collect(), kernels }
@@ -92,7 +92,6 @@ impl Labelled {
             .filter(|(_, tags)| **tags == Tag::set(&[Tag::Forward]));
         let mut alone = Self { work: Work::Inference, kernels: Vec::new(), allowed: Vec::new() };
         alone.append(forward);
-        alone.allowed.fill(Tag::set(&[Tag::Inference]));
         Some(alone)
     }
 

@@ -1,12 +1,10 @@
-//! What the tagger reads of each kernel: its own counts, how they compare with its neighbours', and
-//! its part in any mirror.
+//! What the tagger reads of each kernel: its own counts, and how they compare with its neighbours'.
 
 use gpuwarden_learn::TAGGER_WIDTH;
 use rand::Rng;
 use rand_chacha::ChaCha8Rng;
 
 use super::kernels::{BLOCK_STEP, Kernel, Unit};
-use super::mirror::{Link, Mirror};
 
 pub(super) type Features = [f32; TAGGER_WIDTH];
 
@@ -53,7 +51,7 @@ fn wave(value: f32) -> f32 {
     4.0 * (value - value.round()).abs() - 1.0
 }
 
-pub(super) fn of(kernels: &[Kernel], mirrors: &[Mirror]) -> Vec<Features> {
+pub(super) fn of(kernels: &[Kernel]) -> Vec<Features> {
     let logs = Vec::from_iter(kernels.iter().map(Logs::of));
     let mut sorted = Vec::from_iter(kernels.iter().filter_map(Kernel::size).map(|s| s.ln() as f32));
     sorted.sort_by(f32::total_cmp);
@@ -61,7 +59,6 @@ pub(super) fn of(kernels: &[Kernel], mirrors: &[Mirror]) -> Vec<Features> {
         let below = |edge: f32| sorted.partition_point(|&other| other < edge);
         (below(size + tolerance) - below(size - tolerance)) as f32
     };
-    let roles = roles(kernels.len(), mirrors);
     // The sizes of the last three GEMMs, the latest first.
     let mut recent = [0.0_f32; 3];
     let features = |(at, kernel): (usize, &Kernel)| {
@@ -124,35 +121,11 @@ pub(super) fn of(kernels: &[Kernel], mirrors: &[Mirror]) -> Vec<Features> {
                 equals / sorted.len() as f32,
             ]
         });
-        let all = [&counts[..], &identity, &neighbours, &gemm.unwrap_or_default(), &roles[at]];
+        let all = [&counts[..], &identity, &neighbours, &gemm.unwrap_or_default()];
         let mut values = all.into_iter().flatten();
         std::array::from_fn(|_| values.next().map_or(0.0, |value| value.clamp(-6.0, 6.0)))
     };
     kernels.iter().enumerate().map(features).collect()
-}
-
-/// For each kernel, the strength of its mirror: under its link if it is a forward GEMM, under its
-/// link if it is a twin, and then under the pass that it lies within.
-fn roles(kernels: usize, mirrors: &[Mirror]) -> Vec<[f32; 8]> {
-    let mut roles = vec![[0.0; 8]; kernels];
-    let raise = |role: &mut f32, strength: f32| *role = role.max(strength);
-    for mirror in mirrors {
-        let strength = squashed(mirror.score / 12.0);
-        for pair in &mirror.pairs {
-            let link = (pair.link as usize).min(Link::Attention as usize);
-            raise(&mut roles[pair.forward][link], strength);
-            pair.twins.iter().for_each(|&twin| raise(&mut roles[twin][3 + link], strength));
-        }
-        // Layers that are palindromes mirror each other one for one, so only twin pairs mark passes.
-        let strength = squashed(mirror.score_of(Link::Both) / 12.0);
-        if let (Some(outer), Some(inner)) = (mirror.pairs.first(), mirror.pairs.last()) {
-            let passes = [outer.forward..=inner.forward, inner.twins[0]..=outer.twins[0]];
-            for (side, pass) in passes.into_iter().enumerate() {
-                roles[pass].iter_mut().for_each(|role| raise(&mut role[6 + side], strength));
-            }
-        }
-    }
-    roles
 }
 
 /// A stretch of features as a slightly different run would give it: with another batch size,
@@ -160,7 +133,7 @@ fn roles(kernels: usize, mirrors: &[Mirror]) -> Vec<[f32; 8]> {
 /// the tagger cannot learn a run by any one of them. Each comes with its place in `features`.
 pub(super) fn varied(features: &[Features], rng: &mut ChaCha8Rng) -> Vec<(usize, Features)> {
     let mut shifts = [0.0; TAGGER_WIDTH];
-    let scale: f32 = rng.random_range(-0.5..0.5);
+    let scale: f32 = rng.random_range(-1.2..1.2);
     shifts[..4].copy_from_slice(&[scale / 5.0, scale / 3.0, scale / 2.0, scale / 1.4]);
     (shifts[INTERVAL], shifts[WAIT]) = (rng.random_range(-0.25..0.25), rng.random_range(-0.2..0.2));
     let shown: Features = std::array::from_fn(|_| f32::from(rng.random_bool(0.96)));

@@ -14,9 +14,10 @@ use rayon::prelude::*;
 
 use super::examples::{Labelled, LoggedPhase, Work};
 use super::features::{self, Features};
+use super::layers::{self, Quorum, Vote};
 use super::mirror::{Aligner, Mirror};
 use super::model::{FineModel, Join, MIN_KERNELS, Scores};
-use super::tags::{self, SUMMARY, TAGS};
+use super::tags::{self, SUMMARY, TAGS, Tag};
 use super::{Rows, iteration};
 use crate::class::Class;
 
@@ -26,12 +27,16 @@ const MIN_FAMILIES: usize = 2 * FOLDS;
 /// A tagger takes this many steps for each example, on sequences of two iterations within these bounds.
 const STEPS_PER_EXAMPLE: usize = 8;
 const MIN_SEQUENCE: usize = 48;
-const MAX_SEQUENCE: usize = 192;
+const MAX_SEQUENCE: usize = 120;
 /// How often each variation is drawn: as recorded, coarser, shared, and forward only.
 const VARIATIONS: [usize; 8] = [0, 0, 0, 1, 1, 2, 2, 3];
 /// How often each kind of work is drawn.
 const DRAWS: [(Work, usize); 4] =
     [(Work::NotMl, 2), (Work::Inference, 3), (Work::InputGradient, 2), (Work::Training, 5)];
+/// A step that is one compiled program logs no phases, but at least this share of its launches
+/// come after its forward pass. Which ones is asked of the tagger, so many times in a fit.
+const MIN_LEARNING_SHARE: f64 = 0.3;
+const RELABELLINGS: u16 = 8;
 /// The share of held-out bursts that each threshold may let through wrongly.
 const FALSE_TRAINING_SHARE: f64 = 0.0025;
 const FALSE_INFERENCE_SHARE: f64 = 0.005;
@@ -45,6 +50,8 @@ pub struct FineExample {
     family: String,
     recorded: Labelled,
     coarser: Labelled,
+    /// The true depth, if it is a stack of equal layers.
+    layers: Option<usize>,
 }
 
 impl FineExample {
@@ -66,7 +73,21 @@ impl FineExample {
             end_us: since_us(phase.end_ns),
         });
         let [recorded, coarser] = Labelled::of(&rows, work, &Vec::from_iter(phases));
-        Some(Self { family: family.to_owned(), recorded, coarser })
+        let layers = metadata.truth.as_ref().and_then(|truth| truth.layers).map(|n| n as usize);
+        Some(Self { family: family.to_owned(), recorded, coarser, layers })
+    }
+
+    /// What its GEMMs say its depth is, beside the truth.
+    fn vote(&self) -> Option<(Vote, usize)> {
+        let (truth, kernels) = (self.layers?, &self.recorded.kernels);
+        let vote = match self.recorded.step() {
+            Some((forward, _)) => layers::vote(forward, false),
+            None => {
+                let repeat = iteration::find(kernels).filter(|repeat| repeat.is_whole(kernels))?;
+                layers::vote(&kernels[repeat.first()], true)
+            }
+        };
+        Some((vote?, truth))
     }
 }
 
@@ -92,6 +113,9 @@ pub(crate) struct Fit {
     aligner: Aligner,
     taggers: Vec<Tagger<TAGS>>,
     held_out: Vec<HeldOut>,
+    /// Each fold's votes on depth, with the truth.
+    votes: [Vec<(Vote, usize)>; FOLDS],
+    switch_cost: f32,
 }
 
 impl Fit {
@@ -108,8 +132,17 @@ impl Fit {
         dealt.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
         let folds = BTreeMap::from_iter(dealt.into_iter().zip((0..FOLDS).cycle()));
         let fold = |example: &FineExample| folds[&example.family];
-        let aligner =
-            Aligner::fit(&Vec::from_iter(examples.iter().filter_map(|e| e.recorded.step())));
+        let steps = Vec::from_iter(examples.iter().filter_map(|example| example.recorded.step()));
+        let aligner = Aligner::fit(&steps);
+        let lengths = steps.iter().flat_map(|(forward, backward)| [forward.len(), backward.len()]);
+        let switch_cost = quantile(lengths.map(|length| length as f64), 0.5)?.ln_1p() as f32;
+        let votes = std::array::from_fn(|own| {
+            examples
+                .iter()
+                .filter(|example| fold(example) == own)
+                .filter_map(|e| e.vote())
+                .collect()
+        });
         let prepare = |(number, example): (usize, &&FineExample)| {
             // A guest from another fold would show a tagger a family that it is to be judged on.
             let guests = examples.iter().filter(|guest| fold(guest) == fold(example));
@@ -135,7 +168,8 @@ impl Fit {
         };
         let fitted: Option<Vec<_>> = (0..FOLDS).into_par_iter().map(without).collect();
         let (taggers, held_out): (_, Vec<_>) = fitted?.into_iter().unzip();
-        Some(Self { folds, aligner, taggers, held_out: held_out.into_iter().flatten().collect() })
+        let held_out = held_out.into_iter().flatten().collect();
+        Some(Self { folds, aligner, taggers, held_out, votes, switch_cost })
     }
 
     pub(crate) fn model(&self) -> FineModel {
@@ -179,37 +213,68 @@ impl Fit {
             ml_logit: threshold(|s| -s.logit(Work::NotMl), |w| w == Work::NotMl, FALSE_ML_SHARE),
             regression,
         };
-        FineModel { aligner: self.aligner.clone(), taggers, join }
+        let votes = (0..FOLDS).filter(|&fold| is_used(fold)).flat_map(|fold| &self.votes[fold]);
+        let quorum = Quorum::fit(&Vec::from_iter(votes.copied()));
+        let (aligner, switch_cost) = (self.aligner.clone(), self.switch_cost);
+        FineModel { aligner, taggers, join, quorum, switch_cost }
     }
 }
 
 impl Prepared {
     fn new(labelled: Labelled, aligner: &Aligner) -> Self {
         let mirrors = aligner.mirrors(&labelled.kernels);
-        let start = &labelled.kernels[..labelled.kernels.len().min(3 * MAX_SEQUENCE)];
+        let start = &labelled.kernels[..labelled.kernels.len().min(4 * MAX_SEQUENCE)];
         let repeat = iteration::find(start).filter(|repeat| 2 * repeat.kernels.len() > start.len());
         let sequence = repeat
             .map_or(MAX_SEQUENCE, |repeat| (2 * repeat.period).clamp(MIN_SEQUENCE, MAX_SEQUENCE));
         let sequence = sequence.min(labelled.kernels.len());
-        Self { features: features::of(&labelled.kernels, &mirrors), mirrors, labelled, sequence }
+        Self { features: features::of(&labelled.kernels), mirrors, labelled, sequence }
+    }
+
+    /// Its allowed tags, with those of training that logged no phases narrowed by a tagger's guess.
+    fn relabelled(&self, tagger: &Tagger<TAGS>) -> Vec<u8> {
+        let learning = Tag::set(&[Tag::Backward, Tag::Optimizer]);
+        let mut allowed = self.labelled.allowed.clone();
+        let is_open = |at: &usize| allowed[*at] == learning | Tag::set(&[Tag::Forward]);
+        let mut open = Vec::from_iter((0..allowed.len()).filter(is_open));
+        if !open.is_empty() {
+            let shares = tagger.predict(&self.features);
+            let learns = |at: usize| {
+                let near = &shares[at.saturating_sub(4)..shares.len().min(at + 5)];
+                near.iter().map(|s| s[Tag::Backward as usize] + s[Tag::Optimizer as usize]).sum()
+            };
+            open.sort_by(|&a, &b| f32::total_cmp(&learns(b), &learns(a)));
+            open.truncate((MIN_LEARNING_SHARE * open.len() as f64) as usize);
+            open.into_iter().for_each(|at| allowed[at] = learning);
+        }
+        allowed
     }
 }
 
 /// Each example is its variations, with the recorded one first.
 fn fit_tagger(examples: &[&[Prepared]], seed: u64) -> Option<Tagger<TAGS>> {
-    let of =
-        |work: Work| Vec::from_iter(examples.iter().filter(|all| all[0].labelled.work == work));
+    let of = |work: Work| {
+        Vec::from_iter((0..examples.len()).filter(|&at| examples[at][0].labelled.work == work))
+    };
     let kinds = Vec::from_iter(DRAWS.iter().flat_map(|&(work, draws)| vec![of(work); draws]));
     let steps = u16::try_from(STEPS_PER_EXAMPLE * examples.len()).unwrap_or(u16::MAX);
     kinds.iter().all(|kind| !kind.is_empty()).then_some(())?;
-    Some(Tagger::fit(steps, seed, |rng| {
-        let all =
-            kinds.choose(rng).and_then(|kind| kind.choose(rng)).map_or(examples[0], |all| all);
+    let mut relabelled = BTreeMap::new();
+    Some(Tagger::fit(steps, seed, |step, tagger, rng| {
+        let example = kinds.choose(rng).and_then(|kind| kind.choose(rng)).map_or(0, |&at| at);
         let variation = VARIATIONS[rng.random_range(0..VARIATIONS.len())];
-        let Prepared { labelled, features, sequence, .. } = all.get(variation).unwrap_or(&all[0]);
+        let variation = if variation < examples[example].len() { variation } else { 0 };
+        let prepared @ Prepared { labelled, features, sequence, .. } =
+            &examples[example][variation];
+        let round = step / steps.div_ceil(RELABELLINGS);
+        let (of_round, allowed) =
+            relabelled.entry((example, variation)).or_insert_with(|| (0, labelled.allowed.clone()));
+        if *of_round < round {
+            (*of_round, *allowed) = (round, prepared.relabelled(tagger));
+        }
         let start = rng.random_range(0..=features.len() - sequence);
         let varied = features::varied(&features[start..start + sequence], rng).into_iter();
-        let (allowed, inputs) = varied.map(|(at, own)| (labelled.allowed[start + at], own)).unzip();
+        let (allowed, inputs) = varied.map(|(at, own)| (allowed[start + at], own)).unzip();
         TaggedSequence { inputs, allowed }
     }))
 }

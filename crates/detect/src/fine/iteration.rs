@@ -5,15 +5,12 @@
 
 use std::ops::Range;
 
-use super::kernels::{BLOCK_STEP, Counts, Kernel};
+use super::bounds::Bounds;
+use super::kernels::Kernel;
 use super::layers;
 
 /// What bounds the search's time, which grows with the square.
 const MAX_LAUNCHES: usize = 12_000;
-/// One kernel's counts differ this much from launch to launch, as its warps wait on each other.
-const JITTER: Counts = Counts { tensor_cycles: 0.02, fma_inst: 0.06, blocks: 0.04 };
-const NOISE: Counts = Counts { tensor_cycles: 1024.0, fma_inst: 1024.0, blocks: 2.0 * BLOCK_STEP };
-const FMA_PER_TENSOR_CYCLE: f64 = 0.001;
 /// A row split wrongly spoils two neighbours, so a repeat ends only at this many unequal kernels.
 /// An equal one makes up for a quarter of one.
 const MAX_UNEQUAL: u32 = 6;
@@ -23,8 +20,6 @@ const MAX_LOGGING_LAUNCHES: usize = 6;
 /// or has more, is therefore no layer.
 const MAX_LAYERS: f64 = 130.0;
 const MAX_LAYER_GEMMS: usize = 40;
-/// The equal projections within one attention layer pass for a stack of this many.
-const ATTENTION_PROJECTIONS: usize = 4;
 
 /// A stretch of kernels that repeats.
 #[derive(Clone, Debug)]
@@ -51,19 +46,28 @@ impl Repeat {
     }
 
     /// Whether it is an iteration, and not the layers of a pass whose end was not seen. It must fill
-    /// most of the burst, and repeat more often than layers do, have more GEMMs than one, hold layers
+    /// most of the burst at least twice over, and repeat more often than layers do, have more GEMMs than one, hold layers
     /// of its own, or wait for the host every time.
     pub(crate) fn is_whole(&self, kernels: &[Kernel]) -> bool {
         // A gap belongs to the kernel after it, so each repetition is taken with the next one's first.
         let mut repetitions =
             kernels[self.kernels.clone()].windows(self.period + 1).step_by(self.period);
         let seen = kernels.len().min(MAX_LAUNCHES);
+        // Kernels that share their rows are known so loosely that any of them pass for equal.
+        let crowded = kernels[self.kernels.clone()].iter().filter(|k| k.is_crowded).count();
         4 * self.covered >= 3 * seen
+            && self.covered >= 2 * self.period
+            && 2 * crowded < self.kernels.len()
             && (self.kernels.len() as f64 > MAX_LAYERS * self.period as f64
                 || gemms(&kernels[self.first()]) > MAX_LAYER_GEMMS
-                || layers::count(&kernels[self.first()], true) > Some(ATTENTION_PROJECTIONS)
+                || has_layers(&kernels[self.first()])
                 || (self.kernels.len() + 4 >= seen && repetitions.all(has_rest)))
     }
+}
+
+/// Whether most of a repetition's GEMMs are in a stack, so that it is no layer itself.
+fn has_layers(kernels: &[Kernel]) -> bool {
+    layers::vote(kernels, true).is_some_and(|vote| vote.depth > 2 && vote.share > 0.5)
 }
 
 /// Whether the card once waited for the host for longer than a layer's launches ever make it.
@@ -77,34 +81,6 @@ fn has_rest(kernels: &[Kernel]) -> bool {
 
 fn gemms(kernels: &[Kernel]) -> usize {
     kernels.iter().filter(|kernel| kernel.unit().is_some()).count()
-}
-
-/// The range that each of a kernel's counts lies in.
-#[derive(Clone, Copy)]
-struct Bounds {
-    low: [f32; 4],
-    high: [f32; 4],
-}
-
-impl Bounds {
-    fn of(kernel: &Kernel) -> Self {
-        let mut slack = kernel.counts.map(JITTER, |count, share| count * share / 2.0);
-        slack.add(NOISE.scaled(0.5));
-        slack.add(kernel.error);
-        // A GEMM's few FMA instructions include those of its waits.
-        slack.fma_inst += kernel.counts.tensor_cycles * FMA_PER_TENSOR_CYCLE;
-        let edge = |sign: f64| {
-            let edge = kernel.counts.map(slack, |count, slack| count + sign * slack);
-            [edge.tensor_cycles as f32, edge.fma_inst as f32, edge.blocks as f32, 0.0]
-        };
-        Self { low: edge(-1.0), high: edge(1.0) }
-    }
-
-    fn meets(&self, other: &Self) -> bool {
-        (0..4).fold(true, |all, at| {
-            all & (self.low[at] <= other.high[at]) & (other.low[at] <= self.high[at])
-        })
-    }
 }
 
 /// The longest stretch that repeats at this period.
@@ -155,7 +131,7 @@ pub(crate) fn find(kernels: &[Kernel]) -> Option<Repeat> {
             && found[exact].period >= 2 * repeat.period
             && repeat.covered * 10 >= most * 9
             && is_primitive(repeat, &found)
-            && layers::count(&kernels[repeat.first()], true).is_some()
+            && has_layers(&kernels[repeat.first()])
     };
     found[..exact].iter().find(is_iteration).or(found.get(exact)).cloned()
 }

@@ -1,81 +1,109 @@
-//! Counts the layers in a stack of equal ones, from the exact sizes of its GEMMs.
+//! Counts the layers in a stack of equal ones.
+//!
+//! A GEMM that runs once in each layer, between the same neighbours, recurs as often as there are
+//! layers and at even steps. Each such GEMM votes for that depth. Kernels that differ from layer to
+//! layer, as an expert's do, cast no vote and spoil none.
 
-use super::kernels::{Kernel, Unit, main_unit};
+use std::collections::BTreeMap;
 
-/// A GEMM under this share of the usual one can hide in a neighbour's row, and so can a fused
-/// kernel that does under this many tensor cycles for each FMA instruction. Both are left out.
-const MIN_SHARE_OF_USUAL: f64 = 0.04;
-const MIN_TENSOR_PER_FMA: f64 = 4.0;
-/// What the counts of one GEMM can differ by, beside what its split rows leave in doubt.
-const JITTER: f64 = 0.03;
-/// An embedding, a pooler and a head have about this many GEMMs between them.
-const MAX_OUTSIDE: usize = 4;
+use serde::{Deserialize, Serialize};
 
-struct Gemm {
-    /// Its place among the kernels.
-    at: usize,
-    size: f64,
-    slack: f64,
+use super::bounds::Bounds;
+use super::kernels::Kernel;
+
+/// The launches on one side of a GEMM that tell it from others of its size.
+const CONTEXT: usize = 2;
+/// Layers differ in their launches by less than this factor.
+const UNEVENNESS: f64 = 1.3;
+/// What bounds the count's time, which grows with the square.
+const MAX_VOTERS: usize = 400;
+
+/// The depth with most votes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Vote {
+    pub(super) depth: usize,
+    /// Its share of the GEMMs.
+    pub(super) share: f32,
+    /// The next depth's votes, as a share of its own.
+    rival: f32,
 }
 
-/// The GEMMs that are sure to be seen in every layer.
-fn clear_gemms(kernels: &[Kernel]) -> Vec<Gemm> {
-    let unit = main_unit(kernels);
-    let gemm = |(at, kernel): (usize, &Kernel)| {
-        let size = kernel.size().filter(|_| kernel.unit() == Some(unit))?;
-        let (is_clear, error) = match unit {
-            Unit::Tensor => {
-                (size > MIN_TENSOR_PER_FMA * kernel.counts.fma_inst, kernel.error.tensor_cycles)
-            }
-            Unit::Fp32 => (true, kernel.error.fma_inst),
+/// Which votes are clear enough to report.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Quorum {
+    min_share: f32,
+    max_rival: f32,
+}
+
+impl Quorum {
+    /// What a wrong depth costs, where a right one gains 1 and none gains nothing.
+    const ERROR_COST: i32 = 3;
+
+    /// The best for these votes, each with the true depth. Of equals it is the strictest.
+    pub(super) fn fit(votes: &[(Vote, usize)]) -> Self {
+        let all = (0..=10_u8).flat_map(|share| {
+            let min_share = f32::from(share) / 20.0;
+            (5..=10_u8)
+                .rev()
+                .map(move |rival| Self { min_share, max_rival: f32::from(rival) / 10.0 })
+        });
+        let gain = |quorum: &Self| {
+            let outcomes =
+                votes.iter().filter_map(|(vote, truth)| Some(quorum.depth(*vote)? == *truth));
+            outcomes.map(|is_right| if is_right { 1 } else { -Self::ERROR_COST }).sum::<i32>()
         };
-        is_clear.then_some(Gemm { at, size, slack: JITTER * size + error / 2.0 })
-    };
-    let mut gemms = Vec::from_iter(kernels.iter().enumerate().filter_map(gemm));
-    let usual =
-        gpuwarden_learn::quantile(gemms.iter().map(|gemm| gemm.size), 0.8).unwrap_or_default();
-    gemms.retain(|gemm| gemm.size >= MIN_SHARE_OF_USUAL * usual);
-    gemms
+        all.max_by_key(gain).unwrap_or(Self { min_share: 1.0, max_rival: 0.0 })
+    }
+
+    pub(super) fn depth(self, vote: Vote) -> Option<usize> {
+        (vote.share >= self.min_share && vote.rival < self.max_rival).then_some(vote.depth)
+    }
 }
 
-/// The depth of the stack that holds most of these kernels' GEMMs, if one does. They are a forward
-/// pass, or if `is_loop` one iteration that may begin anywhere.
-pub(crate) fn count(kernels: &[Kernel], is_loop: bool) -> Option<usize> {
-    let gemms = clear_gemms(kernels);
-    let mut by_launch = vec![None; kernels.len()];
-    gemms.iter().for_each(|gemm| by_launch[gemm.at] = Some(gemm));
-    // In a loop, the kernel after the last is the first again.
-    let reach = kernels.len() * if is_loop { 2 } else { 1 };
-    let launches = Vec::from_iter((0..reach).filter(|at| by_launch[at % kernels.len()].is_some()));
-    // The longest chain of GEMMs that each equal the one `stride` launches later.
-    let chain = |stride: usize| {
-        let recurs = |&&at: &&usize| {
-            let pair = by_launch[at % kernels.len()].zip(by_launch[(at + stride) % kernels.len()]);
-            at + stride < reach
-                && pair.is_some_and(|(a, b)| (a.size - b.size).abs() <= a.slack + b.slack)
-        };
-        let matched = Vec::from_iter(launches.iter().filter(recurs).copied());
-        // A chain that runs on into the next iteration has stepped over the stack's end.
-        let chains = matched.chunk_by(|a, b| b - a <= stride);
-        let chain = chains.max_by_key(|chain| chain.len())?;
-        (chain[chain.len() - 1] - chain[0] + stride <= kernels.len()).then_some(())?;
-        Some(Chain { stride, gemms: chain.len(), span: chain[0]..chain[chain.len() - 1] })
+/// These kernels are a forward pass, or if `is_loop` one iteration that may begin anywhere.
+pub(super) fn vote(kernels: &[Kernel], is_loop: bool) -> Option<Vote> {
+    let count = kernels.len();
+    let bounds = Vec::from_iter(kernels.iter().map(Bounds::of));
+    let units = Vec::from_iter(kernels.iter().map(Kernel::unit));
+    let gemms = Vec::from_iter((0..count).filter(|&at| units[at].is_some()));
+    let is_same = |a: usize, b: usize| {
+        let meet = |shift: usize| bounds[(a + shift) % count].meets(&bounds[(b + shift) % count]);
+        let (mut after, mut before) =
+            (1..=CONTEXT, (1..=CONTEXT).map(|back| CONTEXT * count - back));
+        units[a] == units[b] && meet(0) && (after.all(meet) || before.all(meet))
     };
-    let best = (1..=kernels.len() / 2).rev().filter_map(chain).max_by_key(|chain| chain.gemms)?;
-    // The chain starts at the first GEMM of the first layer, and ends at the last of the last but one.
-    let length =
-        best.span.len() + best.span.len().checked_div(best.gemms - 1).unwrap_or(best.stride);
-    let layers = ((length + best.stride / 2) / best.stride + 1).max(2);
-    // Each layer but the last has its GEMMs in the chain. A stack that leaves many out may go on.
-    let in_stack = best.gemms * layers / (layers - 1);
-    let is_main = gemms.len().saturating_sub(in_stack) <= MAX_OUTSIDE.max(gemms.len() / 5);
-    (is_main && 2 * in_stack > gemms.len()).then_some(layers)
-}
-
-struct Chain {
-    /// The launches in a layer.
-    stride: usize,
-    gemms: usize,
-    /// From the launch of its first GEMM to that of its last.
-    span: std::ops::Range<usize>,
+    let gemm_us = |launches: std::ops::Range<usize>| {
+        let own = launches.map(|at| at % count).filter(|&at| units[at].is_some());
+        own.map(|at| kernels[at].duration_us).sum::<f64>()
+    };
+    let all_us = gemm_us(0..count);
+    let depth = |&gemm: &usize| {
+        let mut places = Vec::from_iter(gemms.iter().copied().filter(|&at| is_same(gemm, at)));
+        if is_loop {
+            // The longest step is the one from the last layer to the next iteration's first.
+            let step = |at: usize| (places[(at + 1) % places.len()] + count - places[at]) % count;
+            let first = (0..places.len()).max_by_key(|&at| step(at))? + 1;
+            places[..first].iter_mut().for_each(|place| *place += count);
+            places.rotate_left(first);
+        }
+        let steps = || places.windows(2).map(|pair| (pair[1] - pair[0]) as f64);
+        let is_even = steps().reduce(f64::max)? <= UNEVENNESS * steps().reduce(f64::min)?;
+        // The stack is one layer longer than from the first of them to the last.
+        let (span, whole) = (*places.first()?..*places.last()?, places.len() as f64);
+        let share = |part: f64, all: f64| part / all * whole / (whole - 1.0);
+        let of_launches = share(span.len() as f64, count as f64);
+        let is_main = of_launches > 0.5 || share(gemm_us(span), all_us) > 0.5;
+        (is_even && is_main && of_launches < UNEVENNESS.sqrt()).then_some(places.len())
+    };
+    let voters = gemms.iter().step_by(gemms.len().div_ceil(MAX_VOTERS) | 1);
+    let mut tally = BTreeMap::new();
+    voters.clone().filter_map(depth).for_each(|depth| *tally.entry(depth).or_insert(0_u16) += 1);
+    let mut ranked = Vec::from_iter(tally);
+    ranked.sort_by_key(|&(_, votes)| votes);
+    let (depth, votes) = ranked.pop()?;
+    Some(Vote {
+        depth,
+        share: f32::from(votes) / voters.count() as f32,
+        rival: ranked.pop().map_or(0.0, |(_, rivals)| f32::from(rivals) / f32::from(votes)),
+    })
 }

@@ -11,6 +11,7 @@
 //! `iteration` finds the loop, without which no GPU is cleared. `fit` learns all that is tuned, from
 //! the labelled bursts in `examples`.
 
+mod bounds;
 mod examples;
 mod features;
 mod fit;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::examples::Work;
 use super::iteration::{self, Repeat};
 use super::kernels::{self, Kernel};
+use super::layers::Quorum;
 use super::mirror::{Aligner, Mirror};
 use super::passes::Passes;
 use super::tags::{self, SUMMARY, TAGS};
@@ -23,6 +24,9 @@ pub(crate) struct FineModel {
     /// Each was fitted without some of the families, on which the join then learnt to trust it.
     pub(super) taggers: Vec<Tagger<TAGS>>,
     pub(super) join: Join,
+    pub(super) quorum: Quorum,
+    /// The log of the launches in a usual phase.
+    pub(super) switch_cost: f32,
 }
 
 /// Turns a summary of the tags and mirrors into a verdict.
@@ -67,6 +71,7 @@ pub(crate) struct Analysis {
     pub(super) mirrors: Vec<Mirror>,
     pub(super) repeat: Option<Repeat>,
     pub(super) passes: Passes,
+    pub(super) quorum: Quorum,
 }
 
 impl FineModel {
@@ -76,7 +81,9 @@ impl FineModel {
             && !self.taggers.is_empty()
             && self.taggers.iter().all(Tagger::is_valid)
             && regression.is_valid(SUMMARY, Work::ALL.len())
-            && [training_logit, inference_logit, ml_logit].iter().all(|&&logit| logit > 0.0)
+            && [training_logit, inference_logit, ml_logit, &self.switch_cost]
+                .iter()
+                .all(|&&x| x > 0.0)
     }
 
     /// `None` unless the samples hold a fine burst with kernels enough to judge.
@@ -84,7 +91,7 @@ impl FineModel {
         let Rows { start_ns, rows } = Rows::of(samples)?;
         let kernels = Some(kernels::recover(&rows)).filter(|all| all.len() >= MIN_KERNELS)?;
         let mirrors = self.aligner.mirrors(&kernels);
-        let features = features::of(&kernels, &mirrors);
+        let features = features::of(&kernels);
         let (mut shares, mut summary) = (vec![[0.0; TAGS]; kernels.len()], [0.0; SUMMARY]);
         let weight = (self.taggers.len() as f32).recip();
         for tagger in &self.taggers {
@@ -114,7 +121,8 @@ impl FineModel {
             sign,
             training_logit: scores.logit(Work::Training).into(),
             ml_logit: (is_ml || ml_logit < 0.0).then_some(ml_logit.into()),
-            passes: Passes::of(&shares, sign),
+            passes: Passes::of(&shares, sign, self.switch_cost),
+            quorum: self.quorum,
             kernels,
             mirrors,
             repeat,

@@ -6,9 +6,6 @@ use super::tags::{Shares, Tag};
 use crate::burst::{PhaseKind, Sign};
 
 const KINDS: [PhaseKind; 3] = [PhaseKind::Forward, PhaseKind::Backward, PhaseKind::Optimizer];
-/// What a change of phase costs, in nats: one in some hundreds of launches is one. A change out of
-/// a step's order costs double.
-const SWITCH_COST: f32 = 6.0;
 
 /// A stretch of kernels in one phase.
 #[derive(Clone, Debug)]
@@ -21,10 +18,11 @@ pub(super) struct Pass {
 pub(super) struct Passes(pub(super) Vec<Pass>);
 
 impl Passes {
-    /// Work in which no backward pass was found is one pass.
-    pub(super) fn of(shares: &[Shares], sign: Sign) -> Self {
+    /// Work in which no backward pass was found is one pass. A change of phase costs `switch_cost`
+    /// nats, and double that out of a step's order.
+    pub(super) fn of(shares: &[Shares], sign: Sign, switch_cost: f32) -> Self {
         let kinds = match sign {
-            Sign::Training | Sign::InputGradient => likeliest(shares),
+            Sign::Training | Sign::InputGradient => likeliest(shares, switch_cost),
             Sign::ForwardOnly => vec![PhaseKind::Forward; shares.len()],
             _ => vec![PhaseKind::Step; shares.len()],
         };
@@ -64,7 +62,7 @@ impl Passes {
 }
 
 /// Viterbi's algorithm.
-fn likeliest(shares: &[Shares]) -> Vec<PhaseKind> {
+fn likeliest(shares: &[Shares], switch_cost: f32) -> Vec<PhaseKind> {
     let (mut costs, mut sources) = ([0.0_f32; KINDS.len()], Vec::with_capacity(shares.len()));
     let cheapest = |cost: &dyn Fn(usize) -> f32| {
         (0..KINDS.len()).min_by(|&a, &b| cost(a).total_cmp(&cost(b))).unwrap_or(0)
@@ -72,13 +70,13 @@ fn likeliest(shares: &[Shares]) -> Vec<PhaseKind> {
     for shares in shares {
         let share = |tags: &[Tag]| tags.iter().map(|&tag| shares[tag as usize]).sum::<f32>();
         let own = [
-            share(&[Tag::Forward, Tag::Inference, Tag::NotMl]),
+            share(&[Tag::Forward, Tag::NotMl]),
             share(&[Tag::Backward, Tag::InputGradient]),
             share(&[Tag::Optimizer]),
         ];
         let cost = |from: usize, to: usize| {
             let is_in_order = to == from + 1 || to == 0;
-            costs[from] + SWITCH_COST * if from == to { 0.0 } else { 2.0 - f32::from(is_in_order) }
+            costs[from] + switch_cost * if from == to { 0.0 } else { 2.0 - f32::from(is_in_order) }
         };
         let from: [usize; KINDS.len()] = std::array::from_fn(|to| cheapest(&|from| cost(from, to)));
         costs = std::array::from_fn(|to| cost(from[to], to) - own[to].max(1e-4).ln());

@@ -53,6 +53,8 @@ pub struct Step {
     pub recomputes: Option<bool>,
     /// The share of the mirrored work whose weights get no gradient. Under LoRA it is nearly all.
     pub frozen_share: Option<f64>,
+    /// The log of how much likelier the burst's best run of twin pairs is in training than by chance.
+    pub mirror_score: f64,
     /// In launch order.
     pub kernels: Vec<StepKernel>,
     /// The forward GEMMs whose twins were found.
@@ -143,10 +145,12 @@ impl Analysis {
             .passes
             .of_kind(PhaseKind::Forward)
             .filter(|pass| step.contains(&pass.kernels.start));
-        match own.max_by_key(|pass| pass.kernels.len()).filter(|_| self.passes.0.len() > 1) {
-            Some(pass) => layers::count(&self.kernels[pass.kernels.clone()], false),
-            None => layers::count(&self.kernels[step], true),
-        }
+        let vote =
+            match own.max_by_key(|pass| pass.kernels.len()).filter(|_| self.passes.0.len() > 1) {
+                Some(pass) => layers::vote(&self.kernels[pass.kernels.clone()], false),
+                None => layers::vote(&self.kernels[step], true),
+            };
+        self.quorum.depth(vote?)
     }
 
     /// The passes, timed from `origin_ns`.
@@ -217,6 +221,7 @@ impl Analysis {
             flops: self.kernels[range.clone()].iter().filter_map(flops).sum(),
             recomputes: share(&is_recomputed).map(|share| share > 0.5),
             frozen_share: share(&|pair| pair.link == Link::One),
+            mirror_score: hundredths(self.mirror_score()),
             kernels: range.clone().map(describe).collect(),
             twins: twins.collect(),
         }

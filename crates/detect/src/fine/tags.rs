@@ -7,9 +7,7 @@ use super::mirror::{Link, Mirror};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tag {
     NotMl,
-    /// Whatever ML does outside a backward pass, where nothing is trained.
-    Inference,
-    /// Whatever training does outside a backward pass and an update.
+    /// Whatever ML does outside a backward pass and an update.
     Forward,
     /// A backward pass that finds the gradients of weights.
     Backward,
@@ -23,14 +21,8 @@ pub(crate) const TAGS: usize = Tag::ALL.len();
 pub(crate) type Shares = [f32; TAGS];
 
 impl Tag {
-    pub(crate) const ALL: [Self; 6] = [
-        Self::NotMl,
-        Self::Inference,
-        Self::Forward,
-        Self::Backward,
-        Self::InputGradient,
-        Self::Optimizer,
-    ];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::NotMl, Self::Forward, Self::Backward, Self::InputGradient, Self::Optimizer];
 
     /// A set of tags, with a bit for each.
     pub(super) fn set(tags: &[Self]) -> u8 {

@@ -13,17 +13,20 @@ pub(super) fn descend(
     decay: f32,
     add_gradient: impl FnMut(&[f32], &mut [f32]),
 ) {
-    descend_after(0, weights, steps, decay, add_gradient);
+    descend_after(0, weights, steps, decay, add_gradient, |_, _| ());
 }
 
-/// The same, with a rate that first rises for `warm_up` steps, as a deep net needs.
+/// The same, with a rate that first rises for `warm_up` steps, as a deep net needs. `redirect` is
+/// given the gradient with Nesterov's momentum, and may replace parts of Adam's direction.
 pub(super) fn descend_after(
     warm_up: i32,
     weights: &mut [f32],
     steps: i32,
     decay: f32,
     mut add_gradient: impl FnMut(&[f32], &mut [f32]),
+    redirect: impl Fn(&[f32], &mut [f32]),
 ) {
+    let mut direction = vec![0.0; weights.len()];
     let mut moments = vec![(0.0_f32, 0.0_f32); weights.len()];
     for step in 1..=steps {
         let mut gradient = vec![0.0; weights.len()];
@@ -36,8 +39,12 @@ pub(super) fn descend_after(
             let slope = shrink * gradient[at];
             *mean += 0.1 * (slope - *mean);
             *square += 0.01 * (slope * slope - *square);
-            let push = *mean / warm.0 / ((*square / warm.1).sqrt() + 1e-8);
-            weights[at] -= rate * (push + decay * weights[at]);
+            direction[at] = *mean / warm.0 / ((*square / warm.1).sqrt() + 1e-8);
+            gradient[at] = *mean + 0.1 * (slope - *mean);
+        }
+        redirect(&gradient, &mut direction);
+        for (weight, push) in weights.iter_mut().zip(&direction) {
+            *weight -= rate * (push + decay * *weight);
         }
     }
 }

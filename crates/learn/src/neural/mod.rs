@@ -6,6 +6,7 @@ mod dense;
 mod lstm;
 mod ring;
 mod scorer;
+mod square;
 mod tagger;
 
 use rand::SeedableRng;
@@ -17,7 +18,8 @@ use self::dense::Dense;
 pub(crate) use self::lstm::Lstm;
 pub use self::ring::{Ring, Tagged};
 pub use self::scorer::{Bag, Scorer};
-pub use self::tagger::{TAGGER_WIDTH, TaggedSequence, Tagger};
+pub use self::square::TAGGER_WIDTH;
+pub use self::tagger::{TaggedSequence, Tagger};
 use crate::grow::Row;
 use crate::learner::Model;
 use crate::vector::softmax;

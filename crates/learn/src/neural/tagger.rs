@@ -5,19 +5,18 @@ use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
 use super::adam;
+use super::square::{TAGGER_WIDTH, Vector, add_outer_products, add_product, orthogonalise};
 use crate::vector::{add_scaled, softmax, widely};
 
-/// Every layer has this many inputs and outputs, so that one routine serves them all.
-pub const TAGGER_WIDTH: usize = 48;
 /// How far each residual block looks to either side. Those that do not look mix one position's inputs.
-const DILATIONS: [usize; 9] = [0, 1, 2, 4, 8, 16, 32, 64, 1];
+const DILATIONS: [usize; 9] = [0, 1, 1, 2, 2, 4, 8, 16, 1];
 const BATCH_POSITIONS: usize = 4096;
 const WEIGHT_DECAY: f32 = 0.1;
 /// Layers start out small, so that the sum of them does too.
 const INITIAL_GAIN: f32 = 0.35;
+/// The root mean square of a step of Muon, which is about that of a step of Adam.
+const MUON_STEP: f32 = 0.2;
 const LABEL_SMOOTHING: f32 = 0.002;
-
-type Vector = [f32; TAGGER_WIDTH];
 
 /// A sequence to learn from.
 pub struct TaggedSequence {
@@ -27,7 +26,7 @@ pub struct TaggedSequence {
     pub allowed: Vec<u8>,
 }
 
-/// A net that tells `TAGS` tags apart, from 128 positions on either side.
+/// A net that tells `TAGS` tags apart, from 35 positions on either side.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tagger<const TAGS: usize> {
     weights: Vec<f32>,
@@ -53,11 +52,11 @@ fn layers() -> Vec<Layer> {
 }
 
 impl<const TAGS: usize> Tagger<TAGS> {
-    /// Learns from the sequences that `draw` makes.
+    /// Learns from the sequences that `draw` makes. It is given the step's number, and the net so far.
     pub fn fit(
         steps: u16,
         seed: u64,
-        mut draw: impl FnMut(&mut ChaCha8Rng) -> TaggedSequence,
+        mut draw: impl FnMut(u16, &Self, &mut ChaCha8Rng) -> TaggedSequence,
     ) -> Self {
         let (mut rng, layers) = (ChaCha8Rng::seed_from_u64(seed), layers());
         let mut weights = Vec::new();
@@ -67,38 +66,49 @@ impl<const TAGS: usize> Tagger<TAGS> {
             weights.extend([0.0; TAGGER_WIDTH]);
             weights.extend((0..inputs * TAGGER_WIDTH).map(|_| rng.random_range(-reach..reach)));
         }
-        adam::descend_after(
-            i32::from(steps) / 20,
-            &mut weights,
-            steps.into(),
-            WEIGHT_DECAY,
-            |weights, gradient| {
-                let (weights, gradient) = (weights.as_chunks().0, gradient.as_chunks_mut().0);
-                let transposed =
-                    Vec::from_iter(layers.iter().map(|layer| layer.transposed(weights)));
-                let (mut batch, mut positions) = (Vec::new(), 0);
-                while positions < BATCH_POSITIONS {
-                    let example = draw(&mut rng);
-                    positions += example.inputs.len().max(1);
-                    batch.push(example);
-                }
-                for example in &batch {
-                    widely(
-                        #[inline(always)]
-                        || {
-                            Self::backward(
-                                &layers,
-                                weights,
-                                &transposed,
-                                example,
-                                batch.len(),
-                                gradient,
-                            )
-                        },
-                    );
-                }
-            },
-        );
+        let mut step = 0;
+        let add_gradient = |weights: &[f32], gradient: &mut [f32]| {
+            let (net, mut batch, mut positions) = (Self { weights: weights.to_vec() }, vec![], 0);
+            while positions < BATCH_POSITIONS {
+                let example = draw(step, &net, &mut rng);
+                positions += example.inputs.len().max(1);
+                batch.push(example);
+            }
+            step += 1;
+            let (weights, gradient) = (weights.as_chunks().0, gradient.as_chunks_mut().0);
+            let transposed = Vec::from_iter(layers.iter().map(|layer| layer.transposed(weights)));
+            for example in &batch {
+                widely(
+                    #[inline(always)]
+                    || {
+                        Self::backward(
+                            &layers,
+                            weights,
+                            &transposed,
+                            example,
+                            batch.len(),
+                            gradient,
+                        )
+                    },
+                );
+            }
+        };
+        // Muon steers the hidden layers' matrices, and Adam the biases and the last layer.
+        let redirect = |momentum: &[f32], direction: &mut [f32]| {
+            for layer in &layers[..layers.len() - 1] {
+                let rows = layer.rows.start + 1..layer.rows.end;
+                let own = &mut direction.as_chunks_mut().0[rows.clone()];
+                own.copy_from_slice(&momentum.as_chunks().0[rows]);
+                widely(
+                    #[inline(always)]
+                    || orthogonalise(own),
+                );
+                let gain = MUON_STEP * (own.len() as f32).sqrt();
+                own.as_flattened_mut().iter_mut().for_each(|push| *push *= gain);
+            }
+        };
+        let (steps, warm_up) = (i32::from(steps), i32::from(steps) / 20);
+        adam::descend_after(warm_up, &mut weights, steps, WEIGHT_DECAY, add_gradient, redirect);
         Self { weights }
     }
 
@@ -221,39 +231,6 @@ fn overlap(length: usize, offset: isize) -> (std::ops::Range<usize>, std::ops::R
     if offset < 0 { (late, early) } else { (early, late) }
 }
 
-/// `sums += rows × matrix`, two rows at a time so that their sums stay in registers.
-#[inline(always)]
-fn add_product(sums: &mut [Vector], rows: &[Vector], matrix: &[Vector]) {
-    for (sums, rows) in sums.chunks_mut(2).zip(rows.chunks(2)) {
-        let last = rows.len() - 1;
-        let mut pair = [sums[0], sums[last]];
-        for ((weights, &first), &second) in matrix.iter().zip(&rows[0]).zip(&rows[last]) {
-            add_twice(&mut pair, [first, second], weights);
-        }
-        (sums[0], sums[last]) = (pair[0], pair[1]);
-    }
-}
-
-/// `matrix += inputsᵀ × grads`.
-#[inline(always)]
-fn add_outer_products(matrix: &mut [Vector], inputs: &[Vector], grads: &[Vector]) {
-    for (at, sums) in matrix.as_chunks_mut::<2>().0.iter_mut().enumerate().take(TAGGER_WIDTH / 2) {
-        let mut pair = *sums;
-        for (input, grads) in inputs.iter().zip(grads) {
-            add_twice(&mut pair, [input[2 * at], input[2 * at + 1]], grads);
-        }
-        *sums = pair;
-    }
-}
-
-#[inline(always)]
-fn add_twice(sums: &mut [Vector; 2], factors: [f32; 2], terms: &Vector) {
-    for at in 0..TAGGER_WIDTH {
-        sums[0][at] = factors[0].mul_add(terms[at], sums[0][at]);
-        sums[1][at] = factors[1].mul_add(terms[at], sums[1][at]);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -271,7 +248,7 @@ mod tests {
 
     #[test]
     fn it_learns_a_tag_that_depends_on_a_distant_position() {
-        let net = Tagger::<2>::fit(60, 1, echo);
+        let net = Tagger::<2>::fit(60, 1, |_, _, rng| echo(rng));
         assert!(net.is_valid());
         let example = echo(&mut ChaCha8Rng::seed_from_u64(99));
         for (shares, allowed) in net.predict(&example.inputs).iter().zip(example.allowed).skip(8) {
