@@ -1,4 +1,5 @@
 # Only pods that ask for a GPU are sent to the webhook, and its failure blocks none of them.
+# kustomization.yaml fills in TOKEN.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -9,7 +10,7 @@ webhooks:
   - name: mutate.pods.gpuwarden
     admissionReviewVersions: [v1]
     clientConfig:
-      service: {namespace: gpuwarden, name: gpuwarden-webhook, path: /mutate}
+      service: {namespace: gpuwarden, name: gpuwarden-webhook, path: /mutate/TOKEN}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
     namespaceSelector:
@@ -34,7 +35,7 @@ webhooks:
   - name: validate.pods.gpuwarden
     admissionReviewVersions: [v1]
     clientConfig:
-      service: {namespace: gpuwarden, name: gpuwarden-webhook, path: /validate}
+      service: {namespace: gpuwarden, name: gpuwarden-webhook, path: /validate/TOKEN}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
     namespaceSelector:

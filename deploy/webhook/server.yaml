@@ -16,11 +16,11 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list]
-  # Updating a pod is how its scheduling gate is lifted.
+    verbs: [list, watch]
+  # Patching a pod is how its scheduling gate is lifted.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, update]
+    verbs: [list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -65,6 +65,7 @@ spec:
             - --listen=0.0.0.0:8443
             - --tls-cert=/tls/tls.crt
             - --tls-key=/tls/tls.key
+            - --token-file=/caller/token
             - --image=$(IMAGE)
             - --agent=http://gpuwarden-agents.gpuwarden.svc:9843
             - --agent-token-file=/agents/token
@@ -90,11 +91,15 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: tls, mountPath: /tls, readOnly: true}
+            - {name: caller, mountPath: /caller, readOnly: true}
             - {name: agents, mountPath: /agents, readOnly: true}
       volumes:
         - name: tls
           secret:
             secretName: gpuwarden-webhook-tls
+        - name: caller
+          secret:
+            secretName: gpuwarden-webhook-token
         - name: agents
           secret:
             secretName: gpuwarden-token

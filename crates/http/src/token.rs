@@ -28,11 +28,16 @@ impl Token {
         format!("Bearer {}", self.0)
     }
 
+    /// Whether `text` is the token. The time taken does not show where they differ.
+    pub fn is(&self, text: &str) -> bool {
+        text.as_bytes().ct_eq(self.0.as_bytes()).into()
+    }
+
     /// Whether this value of an `Authorization` header carries it.
     pub fn is_in(&self, header: &str) -> bool {
         header.split_once(' ').is_some_and(|(scheme, token)| {
             scheme.eq_ignore_ascii_case("bearer")
-                && token.trim().as_bytes().ct_eq(self.0.as_bytes()).into()
+                && self.is(token.trim())
         })
     }
 }

@@ -1,15 +1,19 @@
 //! The paths that the API server calls, each with an `AdmissionReview`.
+//!
+//! The token is the last part of the path. A path is the one thing that a registration can make
+//! the API server send on every cluster, managed ones too.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use axum::body::Bytes;
-use axum::extract::DefaultBodyLimit;
+use axum::extract::{DefaultBodyLimit, Path};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use gpuwarden_admit::kube::{self, DECISION};
+use gpuwarden_http::Token;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -22,6 +26,7 @@ pub(crate) const MAX_BYTES: usize = 8 << 20;
 /// A parsed pod takes many times the memory of its text.
 const REVIEWS_AT_ONCE: usize = 2;
 const NO_REVIEW: Refusal = (StatusCode::BAD_REQUEST, "Send an AdmissionReview with a request.\n");
+const NO_TOKEN: Refusal = (StatusCode::FORBIDDEN, "The path must end with the webhook's token.\n");
 
 type Refusal = (StatusCode, &'static str);
 /// Gives a pod's JSON patch, if it needs one, or why it is denied.
@@ -54,11 +59,15 @@ struct Kind {
 }
 
 /// Reviews are worked on beside the server's thread, so that a slow one holds up no connection.
-pub(crate) fn router(shared: Arc<Shared>) -> Router {
-    let workers = Arc::new(Semaphore::new(REVIEWS_AT_ONCE));
+pub(crate) fn router(shared: Arc<Shared>, token: Option<Token>) -> Router {
+    let (workers, token) = (Arc::new(Semaphore::new(REVIEWS_AT_ONCE)), Arc::new(token));
     let route = |handler: Handler| {
-        let (shared, workers) = (Arc::clone(&shared), Arc::clone(&workers));
-        post(move |body: Bytes| async move {
+        let (shared, workers, token) = (shared.clone(), workers.clone(), token.clone());
+        post(move |given: Option<Path<String>>, body: Bytes| async move {
+            let is_shown = |token: &Token| given.is_some_and(|Path(given)| token.is(&given));
+            if !Option::as_ref(&token).is_none_or(is_shown) {
+                return Err(NO_TOKEN);
+            }
             let worker = workers.acquire_owned().await;
             let work = move || (reply(&shared, &body, handler), worker).0;
             let failed = Err((StatusCode::INTERNAL_SERVER_ERROR, "The review failed.\n"));
@@ -68,7 +77,9 @@ pub(crate) fn router(shared: Arc<Shared>) -> Router {
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/mutate", route(mutate))
+        .route("/mutate/{token}", route(mutate))
         .route("/validate", route(validate))
+        .route("/validate/{token}", route(validate))
         .fallback(async || {
             (StatusCode::NOT_FOUND, "The paths are /mutate, /validate and /healthz.\n")
         })

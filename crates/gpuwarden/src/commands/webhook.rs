@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use gpuwarden_admit::Predictor;
 use gpuwarden_admit::kube::Cluster;
-use gpuwarden_webhook::{ApiServer, Config, Credentials, TlsFiles, Url};
+use gpuwarden_webhook::{ApiServer, Config, Credentials, TlsFiles, Token, Url};
 
 use super::admit::flags::{PolicyFlags, hold};
 use crate::flags::duration;
@@ -30,6 +30,9 @@ pub(crate) struct Args {
     /// The certificate's private key, in PEM
     #[arg(long, value_name = "FILE")]
     tls_key: PathBuf,
+    /// Answer only at /mutate/TOKEN and /validate/TOKEN. Needed unless it listens on loopback
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
     /// An image with gpuwarden on its PATH, which installs each pod's quota
     #[arg(long, value_name = "IMAGE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     image: String,
@@ -87,6 +90,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let config = Config {
         address: args.listen,
         tls,
+        token: args.token_file.as_deref().map(Token::open).transpose()?,
         api,
         agents: args.agents.clone(),
         agent_credentials: Credentials {

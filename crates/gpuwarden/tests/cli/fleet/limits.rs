@@ -67,12 +67,12 @@ fn a_file_without_end_is_refused() {
 }
 
 /// A webhook whose cluster is empty, and its address.
-fn webhook(machine: &Machine) -> (Running, String) {
+fn webhook(machine: &Machine, flags: &str) -> (Running, String) {
     ["test-only.crt", "test-only.key"].iter().for_each(|name| machine.link(name, fixture(name)));
     let api = peers::serve(|_, _| (200, json!({"items": []}).to_string()));
     let tls = "--tls-cert test-only.crt --tls-key test-only.key";
     let mut webhook =
-        capped(machine, &format!("webhook --listen 127.0.0.1:0 {tls} --image i --kube-api {api}"));
+        capped(machine, &format!("webhook --listen 127.0.0.1:0 {tls} --image i --kube-api {api} {flags}"));
     let url =
         |said: String| Some(said.split_once("Listening on ")?.1.split_once('\n')?.0.to_owned());
     webhook.wait_for_message("Listening on ");
@@ -96,7 +96,7 @@ fn review(url: &str, job: &str, more: Value) -> Value {
 #[test]
 fn a_pod_over_a_limit_is_denied_and_the_next_is_decided() {
     let machine = Machine::new();
-    let (_webhook, url) = webhook(&machine);
+    let (_webhook, url) = webhook(&machine, "");
     for url in ["mutate", "validate"].map(|path| format!("{url}/{path}")) {
         let described = bombs().map(|bomb| review(&url, &bomb, json!([])));
         let wide = review(&url, "class: memory", vec![json!({"a": 1}); 50_000].into());
@@ -110,10 +110,28 @@ fn a_pod_over_a_limit_is_denied_and_the_next_is_decided() {
 }
 
 #[test]
+fn only_a_caller_with_the_token_gets_a_decision() {
+    let machine = Machine::new();
+    machine.write("token", "0a1b\n");
+    let (_webhook, url) = webhook(&machine, "--token-file token");
+    for path in ["mutate", "validate", "mutate/0a1", "validate/0a1bc"] {
+        let answer = peers::client().post(format!("{url}/{path}")).send("{}");
+        assert_eq!(answer.unwrap().status(), 403, "{path}");
+    }
+    let response = review(&format!("{url}/mutate/0a1b"), "class: memory", json!([]));
+    assert_eq!(response["patchType"], "JSONPatch");
+    assert_eq!(peers::get(&format!("{url}/healthz"), &[]).0, 200);
+    let flags = "--tls-cert test-only.crt --tls-key test-only.key --image i";
+    let api = peers::serve(|_, _| (404, String::new()));
+    let open = format!("webhook --listen 0.0.0.0:0 {flags} --kube-api {api}");
+    machine.run(&open).failed_with("Give --token-file");
+}
+
+#[test]
 fn more_stalled_clients_than_there_is_room_for_shut_nobody_out() {
     let machine = Machine::new();
     let ((_webhook, secure), agent) =
-        (webhook(&machine), super::Agent::start(&machine, "--no-burst"));
+        (webhook(&machine, ""), super::Agent::start(&machine, "--no-burst"));
     for (url, start) in
         [(&secure, "\x16\x03\x01\x02\x00\x01"), (&agent.url, "GET /metrics HTTP/1.1\r\n")]
     {

@@ -22,12 +22,25 @@ impl Cluster {
     fn start() -> Self {
         let (plane, port) = (ControlPlane::start(), free_port());
         let machine = &plane.machine;
-        machine.link("deploy", Path::new(env!("CARGO_MANIFEST_DIR")).join("../../deploy/webhook"));
+        let shipped = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../deploy/webhook");
+        for name in ["certificate", "images", "kustomization", "registration", "server"] {
+            let name = format!("{name}.yaml");
+            machine.write(&format!("deploy/{name}"), std::fs::read(shipped.join(&name)).unwrap());
+        }
+        assert_contains(&plane.kubectl("kustomize deploy").exited(1).stderr, "token.env");
+        machine.write("deploy/token.env", "token=0a1b\n");
         let whole = plane.kubectl("kustomize deploy").succeeded().stdout;
         assert_eq!(whole.matches("image: gpuwarden:0.1.0").count(), 2, "{whole}");
-        plane.kubectl("apply -f deploy/server.yaml -f deploy/registration.yaml").succeeded();
-        for (kind, path) in [("mutating", "mutate"), ("validating", "validate")] {
-            let client = json!({"url": format!("https://127.0.0.1:{port}/{path}"), "caBundle": BASE64_STANDARD.encode(machine.read("tls.crt"))});
+        let parts = whole.split("---\n").filter(|part| !part.starts_with("apiVersion: cert-manager"));
+        machine.write("all.yaml", Vec::from_iter(parts).join("---\n"));
+        plane.kubectl("apply -f all.yaml").succeeded();
+        let secret = &plane.object("-n gpuwarden get secrets")["items"][0];
+        let token = BASE64_STANDARD.decode(secret["data"]["token"].as_str().unwrap());
+        machine.write("caller-token", token.unwrap());
+        for kind in ["mutating", "validating"] {
+            let registered = plane.object(&format!("get {kind}webhookconfiguration gpuwarden"));
+            let path = registered["webhooks"][0]["clientConfig"]["service"]["path"].as_str().unwrap();
+            let client = json!({"url": format!("https://127.0.0.1:{port}{path}"), "caBundle": BASE64_STANDARD.encode(machine.read("tls.crt"))});
             let patch =
                 json!([{"op": "replace", "path": "/webhooks/0/clientConfig", "value": client}]);
             plane
@@ -52,12 +65,12 @@ impl Cluster {
         }
         machine.write(
             "account-token",
-            plane.kubectl("-n gpuwarden create token gpuwarden-webhook").succeeded().stdout,
+            plane.kubectl("-n gpuwarden create token gpuwarden-webhook").succeeded().stdout + "\n",
         );
         machine.write("agent-token", "secret\n");
         machine.write("agent.json", AGENT);
         let flags = format!(
-            "webhook --listen 127.0.0.1:{port} --tls-cert tls.crt --tls-key tls.key --image gpuwarden:test --refresh 200ms \
+            "webhook --listen 127.0.0.1:{port} --tls-cert tls.crt --tls-key tls.key --token-file caller-token --image gpuwarden:test --refresh 200ms \
              --agent {} --agent-token-file agent-token --kube-api {} --kube-token-file account-token --kube-ca-file tls.crt",
             serve_as_agent(machine.path("agent.json")),
             plane.url
@@ -171,6 +184,20 @@ fn a_real_api_server_admits_gates_and_lifts_pods() {
     let lifted = cluster.when_scheduled(second);
     assert_eq!((decision(&lifted), &lifted["spec"]["nodeName"]), ("share", &json!("node1")));
     assert_eq!(lifted["metadata"]["annotations"]["gpuwarden/gpu"], "GPU-1");
+
+    // A change to a node arrives by the watch.
+    let small = format!("{} --dry-run=server", cluster.creation("trial", "1Gi", 1));
+    for (verb, expected) in [("cordon", "exclusive"), ("uncordon", "share")] {
+        plane.kubectl(&format!("{verb} node1")).succeeded();
+        wait_until("the watch", || decision(&plane.object(&small)) == expected);
+    }
+    assert!(!webhook.said().contains("cannot read the cluster"), "{}", webhook.said());
+
+    // A watch that cannot be resumed is reported, and recovers by itself.
+    plane.kubectl("delete clusterrolebinding gpuwarden-webhook").succeeded();
+    webhook.wait_for_message("cannot read the cluster: 403");
+    let role = "--clusterrole=gpuwarden-webhook --serviceaccount=gpuwarden:gpuwarden-webhook";
+    plane.kubectl(&format!("create clusterrolebinding gpuwarden-webhook {role}")).succeeded();
 
     std::fs::remove_file(plane.machine.path("agent.json")).unwrap();
     webhook.wait_for_message("No GPU on any node can be read");
