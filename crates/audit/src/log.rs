@@ -15,7 +15,10 @@ use crate::time::Interval;
 pub struct Log {
     /// Which GPU it is. A caller that knows more than the source may fill it in.
     pub gpu: Gpu,
-    pub(crate) source: String,
+    /// Whether it is of a file that was played back, and not of a live GPU.
+    pub is_replay: bool,
+    /// The file, folder or server that it came from.
+    pub source: String,
     pub(crate) clock: Clock,
     pub(crate) start_ns: i64,
     pub(crate) end_ns: i64,
@@ -48,6 +51,7 @@ impl Log {
     pub(crate) fn empty(gpu: Gpu, source: &str, time: Interval) -> Self {
         Self {
             gpu,
+            is_replay: false,
             source: source.to_owned(),
             clock: Clock::Utc,
             start_ns: time.start_ns,

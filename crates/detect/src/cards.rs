@@ -84,6 +84,7 @@ const HBM_CLOCKS_MHZ: [f32; 9] =
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Capacity {
     pub(crate) power_w: Option<f32>,
+    pub(crate) rated_w: Option<f32>,
     pub(crate) memory_mb: Option<f32>,
     /// Whether it is a data centre's card, which drives no display. `None` if nothing tells.
     pub(crate) headless: Option<bool>,
@@ -93,11 +94,18 @@ impl Capacity {
     pub(crate) fn rated(name: Option<&str>) -> Self {
         let known = |value: f32| (value > 0.0).then_some(value);
         let card = name.and_then(look_up);
+        let rated_w = card.and_then(|&(_, watts, _)| known(watts));
         Self {
-            power_w: card.and_then(|&(_, watts, _)| known(watts)),
+            power_w: rated_w,
+            rated_w,
             memory_mb: card.and_then(|&(_, _, gib)| known(gib * 1024.0)),
             headless: name.and_then(is_named_headless),
         }
+    }
+
+    /// The higher of its rating and its limit. A lowered limit does not lower what it draws at rest.
+    pub(crate) fn full_w(&self) -> Option<f32> {
+        self.rated_w.into_iter().chain(self.power_w).reduce(f32::max)
     }
 
     pub(crate) fn is_headless(&self) -> bool {

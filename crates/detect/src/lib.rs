@@ -62,5 +62,5 @@ pub use groups::{Group, Grouper, Shared};
 pub use jobs::Tenancy;
 pub use kernels::{KernelSummary, KernelTotal};
 pub use model::{Example, FineFit, Model, ModelError, Observation};
-pub use verdict::rules::{STALL_MAX_BANDWIDTH_PCT, STALL_MAX_POWER_PCT, STALL_MIN_LOAD_PCT};
+pub use verdict::rules::is_stalled;
 pub use verdict::{BurstEvidence, FineEvidence, Report, Segment};

@@ -87,7 +87,9 @@ impl Check {
 
     fn of_tier(tier: Tier, samples: &[Sample], why: impl Fn(Signal) -> Problem) -> Self {
         let read: BTreeSet<Signal> = samples.iter().flat_map(Sample::iter).map(|r| r.0).collect();
-        let signals = Signal::ALL.iter().filter(|signal| signal.tier() == tier);
+        // The share of memory held is only for logs that give no size.
+        let is_expected = |own: &&Signal| own.tier() == tier && **own != Signal::MemUsedShare;
+        let signals = Signal::ALL.iter().filter(is_expected);
         let outcome = |signal| if read.contains(&signal) { Ok(()) } else { Err(why(signal)) };
         Self::new(tier.name(), signals.map(|&signal| (signal.name(), outcome(signal))))
     }

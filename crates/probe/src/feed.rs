@@ -152,6 +152,7 @@ impl Feed {
     pub fn replay(source: Source, options: read::Options, speed: f64) -> Result<Self, Problem> {
         let (mut feed, outlet) = Self::new();
         let stored = source.metadata(&options);
+        feed.header.replay = true;
         feed.header.driver.clone_from(&stored.driver);
         feed.header.host.clone_from(&stored.host);
         feed.header.label.clone_from(&stored.label);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Clock;
+use crate::sample::Clock;
 
 /// The version of the recording format that this build writes, and the newest that it reads.
 pub const FORMAT_VERSION: u32 = 1;
@@ -28,6 +28,9 @@ pub struct Metadata {
     pub host: Option<String>,
     /// The GPU driver's version.
     pub driver: Option<String>,
+    /// Whether the readings were played from a file, and show no live GPU.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub replay: bool,
     /// Versions of the recorder and of the workload's libraries.
     pub software: BTreeMap<String, String>,
     /// The processes seen on each GPU.
@@ -51,6 +54,7 @@ impl Default for Metadata {
             workload: None,
             host: None,
             driver: None,
+            replay: false,
             software: BTreeMap::new(),
             processes: Vec::new(),
             gaps: Vec::new(),
@@ -69,6 +73,7 @@ impl Metadata {
         self.workload = next.workload.or(self.workload.take());
         self.host = next.host.or(self.host.take());
         self.driver = next.driver.or(self.driver.take());
+        self.replay |= next.replay;
         self.truth = next.truth.or(self.truth.take());
         self.software.extend(next.software);
         self.phases.extend(next.phases);

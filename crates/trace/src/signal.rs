@@ -133,6 +133,7 @@ signals! {
     FineLaunches "fine_launches" Fine COUNT;
     FineFmaInst "fine_fma_inst" Fine COUNT;
     FineBlocks "fine_blocks" Fine COUNT;
+    MemUsedShare "mem_used_pct" Basic PERCENT;
 }
 
 impl Signal {

@@ -70,6 +70,7 @@ struct CardModel {
     name: Option<String>,
     /// Whether verdicts were tested on it.
     is_tested: bool,
+    is_replay: bool,
 }
 
 /// How far one run of an agent has been read, and one GPU's totals there.
@@ -95,9 +96,10 @@ pub(super) fn names() -> Vec<String> {
 #[derive(Default)]
 pub(super) struct Ledgers {
     since_ns: i64,
-    /// By GPU and by the start of its agent's run.
-    reached: HashMap<(Gpu, i64), Reached>,
+    /// By GPU, by the start of its agent's run, and by whether that is a replay.
+    reached: HashMap<(Gpu, i64, bool), Reached>,
     spans: Spans,
+    replayed_spans: Spans,
     models: BTreeSet<String>,
     /// By host, whether its agent has had a GPU.
     agents: BTreeMap<String, bool>,
@@ -134,9 +136,11 @@ impl Ledgers {
                 gpus.push(target.0.clone());
                 gpus.len() - 1
             });
-            let is_tested = series.label("tested_card") == Some("true");
-            let card =
-                Rc::new(CardModel { name: series.label("name").map(str::to_owned), is_tested });
+            let card = Rc::new(CardModel {
+                name: series.label("name").map(str::to_owned),
+                is_tested: series.label("tested_card") == Some("true"),
+                is_replay: series.label("replay") == Some("true"),
+            });
             let account = account(series).map(Rc::new);
             for (scraped_ns, value) in series.points() {
                 let scrape = scrapes.entry((scraped_ns, target)).or_default();
@@ -168,19 +172,20 @@ impl Ledgers {
             time_ns: if is_young { start_ns } else { end_ns },
             accounts: BTreeMap::new(),
         };
-        let reached = self.reached.entry((gpu.clone(), start_ns)).or_insert_with(first);
+        let reached = self.reached.entry((gpu.clone(), start_ns, card.is_replay)).or_insert_with(first);
         let now = Reached { time_ns: end_ns, accounts: scrape.accounts };
         let Reached { time_ns: from_ns, accounts: before } = std::mem::replace(reached, now);
         if from_ns >= end_ns {
             return;
         }
-        self.spans.expect(&gpu, from_ns, end_ns, None);
+        let all = if card.is_replay { &mut self.replayed_spans } else { &mut self.spans };
+        all.expect(&gpu, from_ns, end_ns, None);
         if card.is_tested {
-            self.spans.trust(&gpu);
+            all.trust(&gpu);
         }
         let rises = reached.accounts.iter().map(|(own, sums)| (own, sums.since(before.get(own))));
         let spans = rises.flat_map(|(account, rise)| parts(account, rise)).collect();
-        laid_out(spans, from_ns, end_ns).iter().for_each(|span| self.spans.push(&gpu, span));
+        laid_out(spans, from_ns, end_ns).iter().for_each(|span| all.push(&gpu, span));
     }
 
     pub(super) fn sightless(&self) -> Vec<String> {
@@ -188,7 +193,10 @@ impl Ledgers {
     }
 
     pub(super) fn finish(self, source: &str) -> (Vec<gpuwarden_audit::Log>, BTreeSet<String>) {
-        (self.spans.finish(source), self.models)
+        let mut logs = self.replayed_spans.finish(source);
+        logs.iter_mut().for_each(|log| log.is_replay = true);
+        logs.extend(self.spans.finish(source));
+        (logs, self.models)
     }
 }
 

@@ -49,7 +49,8 @@ pub fn read(query: &Query, meter: Meter) -> Result<History, Error> {
     let own_ns = own.map_err(failed)?;
     let sightless = ledgers.sightless();
     let (mut logs, models) = ledgers.finish(&source);
-    let watched = HashSet::from_iter(logs.iter().filter_map(|log| log.gpu.uuid.clone()));
+    let live = logs.iter().filter(|log| !log.is_replay);
+    let watched = HashSet::from_iter(live.filter_map(|log| log.gpu.uuid.clone()));
     let mut exporters = Exporters::new(&source, meter, watched);
     let stock = pages::for_each(&mut server, &dcgm::names(), |page, _| exporters.take_in(page));
     let last_scrape_ns = own_ns.max(stock.map_err(failed)?);

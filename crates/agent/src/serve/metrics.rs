@@ -81,7 +81,9 @@ fn name(number: Option<impl ToString>) -> String {
 
 pub(super) fn text(status: &Status) -> String {
     let (mut page, host) = (Page::default(), with("", &[("host", &status.host)]));
-    let build = with(&host, &[("version", env!("CARGO_PKG_VERSION")), ("model", &status.model)]);
+    let replay = ("replay", if status.replay { "true" } else { "" });
+    let build = [("version", env!("CARGO_PKG_VERSION")), ("model", &status.model), replay];
+    let build = with(&host, &build);
     page.add(BUILD, "The agent's version and model.", &build, 1.0);
     page.add(
         "driver_up",
@@ -120,16 +122,16 @@ pub(super) fn text(status: &Status) -> String {
             "",
             &[("host", &host), ("gpu", &index), ("uuid", &uuid), ("mig_instance", &instance)],
         );
-        present(&mut page, own, &labels);
+        present(&mut page, own, &labels, replay);
         totals(&mut page, own, &labels);
     }
     page.0.into_values().collect()
 }
 
-fn present(page: &mut Page, own: &GpuStatus, gpu: &str) {
+fn present(page: &mut Page, own: &GpuStatus, gpu: &str, replay: (&str, &str)) {
     let opinion = &own.verdict;
     let card =
-        [("name", &*name(own.gpu.name.as_ref())), ("tested_card", &name(opinion.tested_card))];
+        [("name", &*name(own.gpu.name.as_ref())), ("tested_card", &name(opinion.tested_card)), replay];
     page.add(
         INFO,
         "The card's model, and whether verdicts were tested on it.",

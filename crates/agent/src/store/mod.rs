@@ -110,7 +110,7 @@ impl Store {
             None => "This record does not say how long it is to be kept, so nothing is deleted. Give --retention once.".to_owned(),
         };
         let mut header = Metadata::default();
-        header.host = Some(host.to_owned());
+        (header.host, header.replay) = (Some(host.to_owned()), is_replay);
         Ok(Self {
             exported_head: log.head(),
             log,

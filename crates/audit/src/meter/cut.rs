@@ -94,7 +94,7 @@ pub(super) fn log(
         }
     }
     log.pace_s = log.slices.iter().map(Slice::seconds).sum::<f64>() / report.samples as f64;
-    log.carries_over = true;
+    (log.carries_over, log.is_replay) = (true, metadata.replay);
     log
 }
 

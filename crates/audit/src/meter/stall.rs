@@ -1,14 +1,10 @@
 //! Finds a GPU that shows full utilisation and does nothing, as under a hung collective or a kernel
 //! that only keeps the card looking busy.
 
-use gpuwarden_detect::{STALL_MAX_BANDWIDTH_PCT, STALL_MAX_POWER_PCT, STALL_MIN_LOAD_PCT};
 use gpuwarden_trace::{Gpu, Sample, Signal};
 
 /// A shorter stall can be a wait at a barrier, as while one rank saves a checkpoint.
 pub(super) const MIN_STALL_S: f64 = 300.0;
-const FULL_PCT: f64 = STALL_MIN_LOAD_PCT as f64;
-const QUIET_PCT: f64 = STALL_MAX_BANDWIDTH_PCT as f64;
-const MAX_POWER_SHARE: f64 = STALL_MAX_POWER_PCT as f64 / 100.0;
 
 pub(super) struct StallTest {
     /// The higher of the card's rating and its limit. A lower limit does not lower idle power.
@@ -28,12 +24,6 @@ impl StallTest {
         if let Some(limit_w) = sample.get(Signal::PowerLimit) {
             self.full_w = Some(self.full_w.map_or(limit_w, |full_w| full_w.max(limit_w)));
         }
-        if sample.get(Signal::GpuUtilization)? < FULL_PCT {
-            return Some(false);
-        }
-        let memory_pct = sample.get(Signal::DramActive).or(sample.get(Signal::MemUtilization))?;
-        let tensor_pct = sample.get(Signal::TensorActive).unwrap_or(0.0);
-        let is_cool = sample.get(Signal::PowerDraw)? <= MAX_POWER_SHARE * self.full_w?;
-        Some(is_cool && memory_pct <= QUIET_PCT && tensor_pct <= QUIET_PCT)
+        gpuwarden_detect::is_stalled(|signal| sample.get(signal), self.full_w)
     }
 }

@@ -29,7 +29,7 @@ pub(super) struct GpuEngine<'m> {
     samples: u64,
     /// A bit for each signal that has been seen.
     signals: u64,
-    peak_held_mb: Option<f64>,
+    peak_held: reasons::Held,
     pub(super) held_mb: Option<f64>,
 }
 
@@ -49,7 +49,7 @@ impl<'m> GpuEngine<'m> {
             polled_ns: None,
             samples: 0,
             signals: 0,
-            peak_held_mb: None,
+            peak_held: reasons::Held::default(),
             held_mb: None,
         }
     }
@@ -65,10 +65,8 @@ impl<'m> GpuEngine<'m> {
         self.samples += 1;
         self.span = Some(self.span.map_or(Span::at(time_ns), |span| span.with(time_ns)));
         sample.iter().for_each(|(signal, _)| self.signals |= 1 << signal as usize);
-        if let Some(held_mb) = sample.get(Signal::MemUsed) {
-            self.held_mb = Some(held_mb);
-            self.peak_held_mb = Some(self.peak_held_mb.map_or(held_mb, |peak| peak.max(held_mb)));
-        }
+        self.held_mb = sample.get(Signal::MemUsed).or(self.held_mb);
+        self.peak_held.raise(sample);
         if is_polled(sample) {
             self.polled_ns = Some(time_ns);
             self.jobs.push(sample);
@@ -130,7 +128,7 @@ impl<'m> GpuEngine<'m> {
         let overall = Overall::of(&segments);
         let profile = self.timeline.profile_for(overall.verdict);
         let explanation =
-            reasons::explain(self.model, &profile, &overall, &bursts, self.peak_held_mb);
+            reasons::explain(self.model, &profile, &overall, &bursts, self.peak_held);
         let Track { gpu, clock, .. } = self.track;
         Some(Report {
             tested_card,

@@ -1,5 +1,7 @@
 //! Why a verdict was reached, and what would sharpen it, in plain sentences.
 
+use gpuwarden_trace::{Sample, Signal};
+
 use super::bursts::BurstEvidence;
 use super::overall::Overall;
 use super::rules::{Rendering, is_brief, is_faint};
@@ -14,6 +16,24 @@ const MAX_CLAUSES: usize = 3;
 /// work and fill about a window.
 const LONG_STALL_S: f64 = 300.0;
 const MIN_STALL_S: f64 = 25.0;
+/// Drivers and desktops hold less memory than this.
+const MIN_HELD_GIB: f64 = 1.0;
+const MIN_HELD_PCT: f64 = 10.0;
+
+/// The most memory that was in use. Some tools give only its share of the card's.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Held {
+    mb: f64,
+    pct: f64,
+}
+
+impl Held {
+    #[inline]
+    pub(crate) fn raise(&mut self, sample: &Sample) {
+        self.mb = self.mb.max(sample.get(Signal::MemUsed).unwrap_or(0.0));
+        self.pct = self.pct.max(sample.get(Signal::MemUsedShare).unwrap_or(0.0));
+    }
+}
 
 pub(crate) struct Explanation {
     pub(crate) reasons: Vec<String>,
@@ -25,7 +45,7 @@ pub(crate) fn explain(
     profile: &Profile,
     overall: &Overall,
     bursts: &[BurstEvidence],
-    held_mb: Option<f64>,
+    held: Held,
 ) -> Explanation {
     let mut reasons = match overall.verdict {
         Verdict::Unknown if overall.unclear_s > 0.0 => {
@@ -35,7 +55,7 @@ pub(crate) fn explain(
             ]
         }
         Verdict::Unknown => vec!["There is neither utilisation nor power to judge by.".to_owned()],
-        Verdict::Is(Class::Idle) => idle(overall, held_mb),
+        Verdict::Is(Class::Idle) => idle(overall, held),
         Verdict::Is(Class::Video) => {
             vec!["The video encoder or decoder is in use, and little else is.".to_owned()]
         }
@@ -57,13 +77,16 @@ fn is_mostly_stalled(profile: &Profile) -> bool {
     profile.stalled_s >= MIN_STALL_S.max(profile.seconds / 2.0)
 }
 
-fn idle(overall: &Overall, held_mb: Option<f64>) -> Vec<String> {
+fn idle(overall: &Overall, held: Held) -> Vec<String> {
     let mut reasons = vec![match overall.work_s > 0.0 {
         true => format!("Nothing ran, apart from {:.1} s of activity.", overall.work_s),
         false => "Nothing ran.".to_owned(),
     }];
-    if let Some(gib) = held_mb.map(|mb| mb / 1024.0).filter(|&gib| gib >= 1.0) {
+    let gib = held.mb / 1024.0;
+    if gib >= MIN_HELD_GIB {
         reasons.push(format!("Up to {gib:.1} GiB of memory was held all the same."));
+    } else if held.pct >= MIN_HELD_PCT {
+        reasons.push(format!("Up to {:.0}% of the memory was held all the same.", held.pct));
     }
     reasons
 }

@@ -21,12 +21,14 @@ const AWAKE_MIN_S: f64 = 10.0;
 const VIDEO_MIN_CODEC_PCT: f32 = 5.0;
 const VIDEO_MAX_LOAD_PCT: f32 = 35.0;
 /// A stalled GPU's utilisation is at least this: a kernel that only waits keeps it full.
-pub const STALL_MIN_LOAD_PCT: f32 = 90.0;
+const STALL_MIN_LOAD_PCT: f64 = 90.0;
 /// A stalled GPU's memory activity is at most this.
-pub const STALL_MAX_BANDWIDTH_PCT: f32 = 1.0;
+const STALL_MAX_BANDWIDTH_PCT: f64 = 1.0;
 /// A stalled GPU draws at most this share of its power. Real work that stays out of memory, such as
 /// hashing, draws over half, and an idle card with its clocks up about a fifth.
-pub const STALL_MAX_POWER_PCT: f32 = 35.0;
+const STALL_MAX_POWER_SHARE: f64 = 0.35;
+/// Any more tensor activity than this is work.
+const MAX_IDLE_TENSOR_PCT: f32 = 0.5;
 /// Readings that fit rendering as well leave ML no likelier than it is on any busy card.
 const MAX_ML_IF_RENDERING_FITS: f64 = 2.0 / 3.0;
 
@@ -77,12 +79,26 @@ pub(crate) fn is_brief(features: &Features) -> bool {
     !features.has(Group::Tensor) && features.get(Feature::UtilisationSpread).is_none()
 }
 
-pub(crate) fn is_stalled(features: &Features) -> bool {
-    let bandwidth = features.get(Feature::Bandwidth).or(features.get(Feature::Dram));
-    features.get(Feature::Utilisation).is_some_and(|pct| pct >= STALL_MIN_LOAD_PCT)
-        && bandwidth.is_some_and(|pct| pct <= STALL_MAX_BANDWIDTH_PCT)
-        && features.get(Feature::Power).is_some_and(|pct| pct <= STALL_MAX_POWER_PCT)
-        && !uses_tensor_cores(features)
+/// Whether a GPU shows full utilisation and does nothing, as under a hung collective. `level` gives
+/// a reading or a mean, and `full_w` is the higher of the card's rating and its power limit.
+/// `None` if a signal is missing that it takes to tell.
+#[inline]
+pub fn is_stalled(level: impl Fn(Signal) -> Option<f64>, full_w: Option<f64>) -> Option<bool> {
+    if level(Signal::GpuUtilization)? < STALL_MIN_LOAD_PCT {
+        return Some(false);
+    }
+    let bandwidth_pct = level(Signal::DramActive).or_else(|| level(Signal::MemUtilization))?;
+    Some(
+        level(Signal::PowerDraw).or_else(|| level(Signal::PowerInstant))?
+            <= STALL_MAX_POWER_SHARE * full_w?
+            && bandwidth_pct <= STALL_MAX_BANDWIDTH_PCT
+            && level(Signal::TensorActive).is_none_or(|pct| pct <= MAX_IDLE_TENSOR_PCT.into()),
+    )
+}
+
+pub(crate) fn window_is_stalled(window: &Window) -> bool {
+    let full_w = window.capacity.full_w().map(f64::from);
+    is_stalled(|signal| window.mean(signal).map(f64::from), full_w) == Some(true)
 }
 
 /// The classes that need no model.
@@ -103,7 +119,7 @@ pub(crate) fn by_rule(window: &Window, features: &Features) -> Option<Class> {
 }
 
 fn uses_tensor_cores(features: &Features) -> bool {
-    features.get(Feature::Tensor).is_some_and(|tensor| tensor > 0.5)
+    features.get(Feature::Tensor).is_some_and(|tensor| tensor > MAX_IDLE_TENSOR_PCT)
 }
 
 fn is_in_use(window: &Window, codec: Signal) -> bool {

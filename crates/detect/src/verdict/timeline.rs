@@ -162,7 +162,7 @@ impl<'m> Timeline<'m> {
         let rendering = Rendering::fits(window, &features);
         let probabilities = rendering.map_or(by_model, |_| rules::share_with_rendering(by_model));
         let rendering = rendering.filter(|_| probabilities.verdict() != by_model.verdict());
-        let stalled_s = if rules::is_stalled(&features) { seconds } else { 0.0 };
+        let stalled_s = if rules::window_is_stalled(window) { seconds } else { 0.0 };
         let Window { had_dead_counters, is_profiling_dead, .. } = *window;
         let profile = Profile {
             features,

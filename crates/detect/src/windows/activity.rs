@@ -46,7 +46,6 @@ pub(super) struct ActivityDetector {
     resting_w: Option<f32>,
     /// Whether at its last reading of utilisation a card that may drive a display was awake.
     pub(super) is_awake: bool,
-    rated_w: Option<f32>,
     direct_ns: Option<i64>,
 }
 
@@ -62,7 +61,6 @@ impl ActivityDetector {
             is_slice,
             resting_w: None,
             is_awake: false,
-            rated_w: capacity.power_w,
             direct_ns: None,
         }
     }
@@ -101,8 +99,7 @@ impl ActivityDetector {
         if !direct && self.direct_ns.is_some_and(|time| time.abs_diff(sample.time_ns) <= FRESH_NS) {
             return None;
         }
-        // A lowered limit does not lower what an idle card draws.
-        let full_w = self.rated_w.into_iter().chain(self.capacity.power_w).reduce(f32::max);
+        let full_w = self.capacity.full_w();
         let loud_w = full_w.map_or(LOUD_W, |full| (LOUD_SHARE * full).max(60.0).min(0.8 * full));
         let counts = [Signal::FineLaunches, Signal::FineTensorCycles, Signal::FineFmaInst];
         let counts = counts.into_iter().filter_map(|signal| sample.get(signal)).reduce(f64::max);

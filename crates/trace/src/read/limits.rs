@@ -33,3 +33,7 @@ pub(super) const PARQUET_CELL_BYTES: usize = 4096;
 /// Times that a job or pod comes to a GPU, in a log that names owners.
 pub(super) const OWNER_STAYS: usize = 500_000;
 pub(super) const WARNINGS: usize = 12;
+/// No single GPU draws this much. A larger figure is a whole machine's, or is in milliwatts.
+pub(super) const MAX_GPU_W: f64 = 3000.0;
+/// The samples that may wait while an energy counter is in doubt.
+pub(super) const HELD_SAMPLES: usize = 1 << 16;

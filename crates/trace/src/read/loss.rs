@@ -137,6 +137,19 @@ struct Tally {
     tracks: Tracks,
 }
 
+impl Tally {
+    fn close(&mut self, track: usize, time_ns: i64, gap_ns: i64) {
+        self.is_open = false;
+        self.end_ns = self.end_ns.max(Some(time_ns));
+        self.longest_gap_ns = self.longest_gap_ns.max(gap_ns);
+        self.tracks = match self.tracks {
+            Tracks::None => Tracks::One(track),
+            same if same == Tracks::One(track) => same,
+            _ => Tracks::Several,
+        };
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Tracks {
     None,
@@ -173,6 +186,21 @@ impl Ledger {
         }
     }
 
+    /// Counts a value that is set aside after its sample has passed.
+    pub(super) fn count_earlier(
+        &mut self,
+        damage: Damage,
+        describe: impl FnOnce() -> String,
+        track: usize,
+        time_ns: i64,
+    ) {
+        self.count(damage, describe);
+        for tally in self.tallies.iter_mut().filter(|tally| tally.damage == damage) {
+            tally.start_ns = tally.start_ns.min(Some(time_ns));
+            tally.close(track, time_ns, 0);
+        }
+    }
+
     /// Notes a loss that has no place among the rows. One of each kind is kept.
     pub(super) fn add(&mut self, kind: LossKind, message: String) {
         match self.others.iter_mut().find(|loss| loss.kind == kind) {
@@ -200,16 +228,8 @@ impl Ledger {
     fn close(&mut self, track: usize, time_ns: i64) {
         self.has_open_tally = false;
         let gap_ns = self.last_ns.map_or(0, |last_ns| time_ns.saturating_sub(last_ns));
-        for tally in self.tallies.iter_mut().filter(|tally| tally.is_open) {
-            tally.is_open = false;
-            tally.end_ns = tally.end_ns.max(Some(time_ns));
-            tally.longest_gap_ns = tally.longest_gap_ns.max(gap_ns);
-            tally.tracks = match tally.tracks {
-                Tracks::None => Tracks::One(track),
-                same if same == Tracks::One(track) => same,
-                _ => Tracks::Several,
-            };
-        }
+        let open = self.tallies.iter_mut().filter(|tally| tally.is_open);
+        open.for_each(|tally| tally.close(track, time_ns, gap_ns));
     }
 
     pub(super) fn has_dropped_rows(&self) -> bool {

@@ -7,8 +7,8 @@
 //! 2. The reader (`table`, `text`, `json`, `xml`, `prometheus` or `parquet`) cuts out named cells.
 //! 3. `columns` says what each name means, and `rows` makes samples of the cells, with `cell` to
 //!    read numbers and times.
-//! 4. `output` gives each sample its GPU's track, has `screen` set aside what the card cannot have
-//!    produced, and calls the sink. `loss` keeps the account of everything dropped on the way,
+//! 4. `output` gives each sample its GPU's track, has `screen` and `energy` set aside what the card
+//!    cannot have produced, and calls the sink. `loss` keeps the account of everything dropped on the way,
 //!    which ends in the [`Summary`].
 //!
 //! `nsight` and `kineto` read per-kernel profiles, which are not samples.
@@ -31,6 +31,7 @@ mod cell;
 mod columns;
 mod detect;
 mod discover;
+mod energy;
 mod error;
 mod input;
 mod json;

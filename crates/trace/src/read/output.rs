@@ -1,5 +1,6 @@
 //! Where every reader sends its samples, and its account of what it dropped or assumed.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::ops::{ControlFlow, Range};
 use std::rc::Rc;
@@ -7,6 +8,7 @@ use std::time::Duration;
 
 use super::cell::time::Times;
 use super::columns::Identity;
+use super::energy::{BAD_ENERGY, Doubt};
 use super::error::{Outcome, Stop, excerpt, refuse};
 use super::input::InputState;
 use super::limits;
@@ -17,7 +19,7 @@ use super::owners::Owners;
 use super::screen::{Fault, Screen};
 use super::summary::{Extent, Summary};
 use super::tracks::Tracks;
-use crate::{Clock, FORMAT_VERSION, Metadata, Sample, Track, format_time};
+use crate::{Clock, FORMAT_VERSION, Metadata, Sample, Signal, Track, format_time};
 
 /// No GPU log is older, so smaller times count from the start of a run.
 const START_OF_1971_NS: i64 = 365 * 86_400 * 1_000_000_000;
@@ -51,6 +53,13 @@ struct Pace {
     screen: Screen,
 }
 
+/// A sample that waits for a doubt on its own energy to be settled, or on an earlier sample's.
+struct Held {
+    track: usize,
+    sample: Sample,
+    doubt: Option<Doubt>,
+}
+
 pub(super) struct Output<'a> {
     pub(super) options: &'a Options,
     pub(super) format: &'static str,
@@ -65,6 +74,7 @@ pub(super) struct Output<'a> {
     pub(super) owners: Owners,
     paces: Vec<Pace>,
     faults: Vec<Fault>,
+    held: VecDeque<Held>,
     rows_since_sample: u64,
     is_assumed_utc: bool,
     assumed_spacing: bool,
@@ -93,6 +103,7 @@ impl<'a> Output<'a> {
             owners: Owners::default(),
             paces: Vec::new(),
             faults: Vec::new(),
+            held: VecDeque::new(),
             rows_since_sample: 0,
             is_assumed_utc: false,
             assumed_spacing: false,
@@ -191,7 +202,7 @@ impl<'a> Output<'a> {
         self.tracks.all()
     }
 
-    /// The time of the latest sample of a track that has gone to the sink.
+    /// The time of the latest sample of a track that is on its way to the sink.
     pub(super) fn emitted_ns(&self, track: usize) -> Option<i64> {
         self.paces[track].emitted.as_ref().map(|emitted| emitted.end)
     }
@@ -203,39 +214,57 @@ impl<'a> Output<'a> {
             let is_timed = self.tracks.all()[track].clock != Clock::Assumed;
             self.paces[track].screen.check(sample, is_timed, &mut self.faults);
         }
-        if self.faults.is_empty() {
-            self.send(track, sample)
-        } else {
-            self.send_screened(track, sample)
+        let doubt = self.paces[track].screen.energy.doubt();
+        if self.faults.is_empty() && self.held.is_empty() && doubt.is_none() {
+            self.accept(track, sample.time_ns);
+            return self.send(track, sample);
         }
+        self.hold(Held { track, sample: sample.clone(), doubt })
     }
 
     #[cold]
-    fn send_screened(&mut self, track: usize, sample: &Sample) -> Outcome {
-        let mut sample = sample.clone();
+    fn hold(&mut self, mut held: Held) -> Outcome {
         for fault in std::mem::take(&mut self.faults) {
-            self.set_aside(&mut sample, &fault);
+            self.set_aside(&mut held.sample, &fault);
         }
-        self.send(track, &sample)
+        self.accept(held.track, held.sample.time_ns);
+        self.held.push_back(held);
+        self.release(limits::HELD_SAMPLES)
+    }
+
+    /// Sends held samples in order, as far as their doubts are settled or more than `room` are left.
+    fn release(&mut self, room: usize) -> Outcome {
+        while let Some(&Held { track, doubt, .. }) = self.held.front() {
+            let energy = &self.paces[track].screen.energy;
+            let is_wrong = doubt.map_or(Some(false), |doubt| energy.is_wrong(doubt));
+            let is_due = is_wrong.is_some() || self.held.len() > room;
+            let Some(Held { mut sample, .. }) = self.held.pop_front_if(|_| is_due) else { break };
+            if let Some(value) = sample.get(Signal::Energy).filter(|_| is_wrong == Some(true)) {
+                let describe = || describe(Signal::Energy, value, sample.time_ns);
+                self.losses.count_earlier(BAD_ENERGY, describe, track, sample.time_ns);
+                sample.remove(Signal::Energy);
+            }
+            self.send(track, &sample).inspect_err(|_| self.held.clear())?;
+        }
+        Ok(())
     }
 
     pub(super) fn set_aside(&mut self, sample: &mut Sample, fault: &Fault) {
         let Some(value) = sample.get(fault.signal) else { return };
-        let (name, time_ns) = (fault.signal.name(), sample.time_ns);
-        self.discard(fault.damage, || match time_ns < START_OF_1971_NS {
-            true => format!("{name} of {value} at {} s", time_ns as f64 / 1e9),
-            false => format!("{name} of {value} at {}", format_time(time_ns)),
-        });
+        self.discard(fault.damage, || describe(fault.signal, value, sample.time_ns));
         sample.remove(fault.signal);
     }
 
     #[inline]
-    fn send(&mut self, track: usize, sample: &Sample) -> Outcome {
-        let time_ns = sample.time_ns;
+    fn accept(&mut self, track: usize, time_ns: i64) {
         self.paces[track].emitted.get_or_insert(time_ns..time_ns).end = time_ns;
-        self.samples += 1;
         self.losses.pass(track, time_ns);
         self.note_progress();
+    }
+
+    #[inline]
+    fn send(&mut self, track: usize, sample: &Sample) -> Outcome {
+        self.samples += 1;
         match (self.sink)(self.tracks.announce(track), sample) {
             ControlFlow::Continue(()) => Ok(()),
             ControlFlow::Break(()) => Err(Stop::Asked),
@@ -309,6 +338,9 @@ impl<'a> Output<'a> {
     }
 
     pub(super) fn finish(mut self, name: &str) -> Outcome<Summary> {
+        self.paces.iter_mut().for_each(|pace| pace.screen.energy.finish());
+        // It fails only if the sink has had enough.
+        let _ = self.release(0);
         if let Some(message) = self.input.damage.get() {
             self.losses.cut(message.clone());
         }
@@ -352,5 +384,12 @@ impl<'a> Output<'a> {
             is_assumed_utc: self.is_assumed_utc,
             extents: self.tracks.all().iter().zip(&self.paces).filter_map(extent).collect(),
         })
+    }
+}
+
+fn describe(signal: Signal, value: f64, time_ns: i64) -> String {
+    match time_ns < START_OF_1971_NS {
+        true => format!("{} of {value} at {} s", signal.name(), time_ns as f64 / 1e9),
+        false => format!("{} of {value} at {}", signal.name(), format_time(time_ns)),
     }
 }

@@ -3,23 +3,17 @@
 //! A wrong unit, a stuck counter or a failed sampler shows only beside the card's other readings.
 //! Our own recordings are not screened.
 
+use super::energy::{EnergyCheck, Reading};
+use super::limits::MAX_GPU_W;
 use super::loss::Damage;
 use crate::{Sample, Signal, Tier};
 
-/// No single GPU draws this much. A larger figure is a whole machine's, or is in milliwatts.
-pub(super) const MAX_GPU_W: f64 = 3000.0;
 /// No GPU works on less, and none has a limit this low. A smaller figure is in kilowatts.
 pub(super) const MIN_GPU_W: f64 = 1.5;
 /// A card overshoots its limit for moments, and never by this factor.
 const MAX_OVERSHOOT: f64 = 2.0;
 /// Healthy samplers give an empty interval now and then. Only zeros that last are a failure.
 const TOLERATED_ZEROS: u8 = 2;
-/// An energy counter is compared with the power over at least this many readings and seconds,
-/// which evens out the moments at which the power happened to be read.
-const MIN_COMPARED_STEPS: u32 = 30;
-const MIN_COMPARED_S: f64 = 60.0;
-/// The factor by which the two may then differ.
-const MAX_ENERGY_RATIO: f64 = 2.0;
 
 const TOO_MUCH_POWER: Damage = Damage::value(
     "of power above 3 kW, which no single GPU draws; if they are milliwatts, name the column \
@@ -32,7 +26,6 @@ const TOO_LITTLE_POWER: Damage = Damage::value(
 );
 const BAD_LIMIT: Damage = Damage::value("of a power limit that no GPU has");
 const OVERFULL: Damage = Damage::value("of memory in use above the card's total");
-const BAD_ENERGY: Damage = Damage::value("from an energy counter that contradicts the power");
 const STALLED: Damage = Damage::value("from profiling counters that all read 0 on a busy GPU");
 pub(super) const IDLE_INSTANCES: Damage =
     Damage::value("from MIG instances that all read 0 while their card draws a working power");
@@ -47,7 +40,7 @@ pub(super) struct Fault {
 #[derive(Clone, Default)]
 pub(super) struct Screen {
     tolerated_zeros: u8,
-    energy: EnergyCheck,
+    pub(super) energy: EnergyCheck,
 }
 
 impl Screen {
@@ -73,10 +66,8 @@ impl Screen {
             let signal = if total == 0.0 { Signal::MemTotal } else { Signal::MemUsed };
             faults.push(Fault { signal, damage: OVERFULL });
         }
-        if let Some(energy_j) = sample.get(Signal::Energy).filter(|_| is_timed)
-            && self.energy.has_failed(Reading { time_ns: sample.time_ns, energy_j, power_w })
-        {
-            faults.push(Fault { signal: Signal::Energy, damage: BAD_ENERGY });
+        if let Some(energy_j) = sample.get(Signal::Energy).filter(|_| is_timed) {
+            self.energy.push(Reading { time_ns: sample.time_ns, energy_j, power_w });
         }
         if self.sampler_has_failed(sample) {
             faults.extend(profiling(sample).map(|(signal, _)| Fault { signal, damage: STALLED }));
@@ -139,75 +130,4 @@ pub(super) fn activity(sample: &Sample) -> impl Iterator<Item = (Signal, f64)> {
 
 fn profiling(sample: &Sample) -> impl Iterator<Item = (Signal, f64)> {
     sample.iter().filter(|(signal, _)| signal.tier() == Tier::Profiling)
-}
-
-#[derive(Clone, Copy)]
-struct Reading {
-    time_ns: i64,
-    energy_j: f64,
-    power_w: Option<f64>,
-}
-
-/// Compares an energy counter with the power. One that has failed is not trusted again.
-#[derive(Clone, Default)]
-struct EnergyCheck {
-    last: Option<Reading>,
-    /// When the counter last moved. An exporter can repeat a value for many readings.
-    moved_ns: i64,
-    window: Window,
-    has_failed: bool,
-}
-
-#[derive(Clone, Default)]
-struct Window {
-    steps: u32,
-    seconds: f64,
-    counted_j: f64,
-    drawn_j: f64,
-}
-
-impl EnergyCheck {
-    fn has_failed(&mut self, now: Reading) -> bool {
-        let Some(last) = self.last.replace(now).filter(|last| last.time_ns <= now.time_ns) else {
-            (self.moved_ns, self.window) = (now.time_ns, Window::default());
-            return self.has_failed;
-        };
-        let seconds_since = |time_ns: i64| now.time_ns.abs_diff(time_ns) as f64 / 1e9;
-        // A counter starts again from 0 when the driver is reloaded.
-        let gain_j = (now.energy_j - last.energy_j).max(0.0);
-        let power_w = last.power_w.zip(now.power_w);
-        if now.energy_j != last.energy_j {
-            // A wrong unit is out by 1,000 or more, which shows in a single step. The first step of
-            // a counter that an exporter caches can cover a whole scrape interval.
-            let seconds = seconds_since(self.moved_ns);
-            let least_w = power_w.map_or(0.0, |(a, b)| a.min(b)) / 100.0;
-            self.has_failed |= gain_j > MAX_GPU_W * seconds.max(10.0)
-                || (gain_j > 0.0 && gain_j < least_w * seconds_since(last.time_ns));
-            self.moved_ns = now.time_ns;
-        }
-        if let Some((before_w, after_w)) = power_w {
-            let seconds = seconds_since(last.time_ns);
-            self.compare(seconds, gain_j, seconds * (before_w + after_w) / 2.0, gain_j > 0.0);
-        }
-        self.has_failed
-    }
-
-    fn compare(&mut self, step_s: f64, counted_j: f64, drawn_j: f64, has_moved: bool) {
-        let window = &mut self.window;
-        // Across a silence, the power at either end says nothing of the energy in between.
-        if window.steps > 0 && step_s > 10.0 * window.seconds / f64::from(window.steps) {
-            *window = Window::default();
-            return;
-        }
-        window.steps += 1;
-        window.seconds += step_s;
-        window.counted_j += counted_j;
-        window.drawn_j += drawn_j;
-        let min_seconds = if has_moved { MIN_COMPARED_S } else { 2.0 * MIN_COMPARED_S };
-        if window.steps >= MIN_COMPARED_STEPS && window.seconds >= min_seconds {
-            let Window { counted_j, drawn_j, .. } = std::mem::take(window);
-            self.has_failed |= drawn_j > 0.0
-                && !(1.0 / MAX_ENERGY_RATIO..=MAX_ENERGY_RATIO).contains(&(counted_j / drawn_j));
-        }
-    }
 }

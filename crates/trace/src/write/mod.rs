@@ -72,10 +72,27 @@ impl Format {
 
 /// Makes the parent folder, and checks that nothing but an empty file would be replaced.
 fn claim(path: &Path) -> Result<(), Error> {
-    if fs::metadata(path).is_ok_and(|found| !found.is_file() || found.len() > 0) {
-        return Err(Error::Exists(path.to_owned()));
+    let is_taken = |file: &PathBuf| fs::metadata(file).is_ok_and(|own| !own.is_file() || own.len() > 0);
+    if let Some(taken) = files_of(path).find(is_taken) {
+        return Err(Error::Exists(taken));
     }
     path.parent().map_or(Ok(()), |parent| fs::create_dir_all(parent).map_err(at(parent)))
+}
+
+/// A recording, and for CSV its metadata.
+fn files_of(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let sidecar = (Format::of(path) == Some(Format::Csv)).then(|| layout::sidecar(path));
+    [path.to_owned()].into_iter().chain(sidecar)
+}
+
+/// Deletes the recording of this name, if there is one: its file, its metadata and its segments.
+pub fn remove(path: &Path) -> Result<(), Error> {
+    let is_file = Format::of(path).is_some();
+    let folder = if is_file { layout::segment_folder(path) } else { path.to_owned() };
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let segments = entries.filter(|entry| layout::segment_number(entry).is_some());
+    let mut files = files_of(path).filter(|file| is_file && file.is_file()).chain(segments);
+    files.try_for_each(|file| fs::remove_file(&file).map_err(at(&file)))
 }
 
 enum Table {
@@ -136,6 +153,7 @@ impl Writer {
         announce: impl FnOnce() -> io::Result<()>,
     ) -> Result<(), Error> {
         let Self { path, table, partial } = self;
+        claim(&path)?;
         let close = || -> io::Result<()> {
             let json = serde_json::to_string(metadata)?;
             let file = match table {

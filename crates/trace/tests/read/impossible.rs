@@ -43,12 +43,29 @@ fn with_counter(counter_j: impl Fn(u32) -> f64) -> Log {
 
 #[test]
 fn an_energy_counter_that_contradicts_the_power() {
-    for (factor, most_kept) in [(1000.0, 1), (0.001, 1), (3.0, 60), (0.0, 120)] {
-        let log = with_counter(|second| 5e6 + f64::from(second) * 300.0 * factor);
-        assert!(log.values(Energy).len() <= most_kept, "{factor}");
-        assert_eq!(log.values(PowerDraw).len(), 600);
-        log.assert_warns("contradicts the power");
+    // The counter is right until `from_s`, and then counts `factor` times what was drawn.
+    for from_s in [0, 50, 310] {
+        for factor in [1000.0, 0.001, 3.0, 0.4, 0.0] {
+            let log = with_counter(|second| {
+                let wrong_s = second.saturating_sub(from_s);
+                5e6 + 300.0 * (f64::from(second - wrong_s) + factor * f64::from(wrong_s))
+            });
+            let right = (0..=from_s).map(|second| 5e6 + 300.0 * f64::from(second));
+            assert_eq!(log.values(Energy), Vec::from_iter(right), "{factor} from {from_s} s");
+            assert_eq!(log.values(PowerDraw).len(), 600);
+            assert_eq!(log.dropped(), (0, u64::from(599 - from_s)));
+            log.assert_warns("contradicts the power");
+        }
     }
+}
+
+#[test]
+fn a_short_log_loses_only_the_wrong_gpus_counter_and_keeps_its_order() {
+    let row = |at: u32| format!("{},{},300,{}\n", at / 2, at % 2, at / 2 * [300, 900][at as usize % 2]);
+    let log = read(format!("time,gpu,power_w,energy_j\n{}", String::from_iter((0..40).map(row))));
+    let kept = (0..40).map(|at| (at % 2 == 0 || at == 1).then_some(f64::from(at / 2 * 300)));
+    assert_eq!(log.column(Energy), Vec::from_iter(kept));
+    assert_eq!(log.summary.losses[0].gpu.as_ref().unwrap().index, Some(1));
 }
 
 #[test]

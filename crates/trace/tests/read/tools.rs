@@ -95,6 +95,7 @@ fn columns_that_are_easy_to_miss_or_to_mistake() {
     assert_eq!(mean(&read(fixture("jetson.csv.zst")), PowerInstant), Some(11.997));
     assert_eq!(mean(&read(fixture("flag-as-limit.csv.zst")), PowerLimit), None);
     assert_eq!(mean(&read(fixture("nvtop.json.zst")), MemUtilization), None);
+    assert_eq!(mean(&read(fixture("nvtop.json.zst")), MemUsedShare), Some(83.0));
     assert_eq!(read(fixture("marker-row.csv.zst")).offsets_ms().last(), Some(&59_000));
     let both = read("GPU Load [%],Board Power Draw [W],GPU Chip Power Draw [W]\n90,200,150\n");
     assert_eq!(both.values(PowerDraw), [200.0]);

@@ -28,6 +28,7 @@ pub(super) fn save(
     paths: &[PathBuf],
     flags: &LogFlags,
     out: &Path,
+    force: bool,
     json: bool,
 ) -> anyhow::Result<ExitCode> {
     let (work, sources) = logs::read_all(paths, flags.options(), KnownWork::default);
@@ -35,7 +36,7 @@ pub(super) fn save(
     let (baseline, fit) = Baseline::fit(work).context(
         "the logs hold no whole window of work. A baseline needs over 30 s of it, with utilisation and one more signal.",
     )?;
-    files::write(out, &baseline.to_json()?, &sources)?;
+    files::write(out, &baseline.to_json()?, &sources, force)?;
     if json {
         output::json(&fit)?;
         return Ok(ExitCode::SUCCESS);

@@ -49,7 +49,7 @@ impl Out {
         }
     }
 
-    pub(super) fn write(&self, report: &Report, view: &ViewFlags) -> anyhow::Result<()> {
+    pub(super) fn write(&self, report: &Report, view: &ViewFlags, force: bool) -> anyhow::Result<()> {
         let job = view.job.as_ref().and(report.audit.jobs.by_job.first());
         let contents = match self.format {
             Format::Html => match job {
@@ -62,12 +62,12 @@ impl Out {
                 None => csv(report.audit),
             },
         };
-        write(&self.path, &contents, report.sources)
+        write(&self.path, &contents, report.sources, force)
     }
 }
 
 /// Not even `--force` replaces one of the logs.
-pub(super) fn write(path: &Path, contents: &str, sources: &[Account]) -> anyhow::Result<()> {
+pub(super) fn write(path: &Path, contents: &str, sources: &[Account], force: bool) -> anyhow::Result<()> {
     let name = path.display();
     if let Ok(real) = path.canonicalize() {
         let mut logs = sources.iter().filter(|s| s.format.is_some() || s.error.is_some());
@@ -75,7 +75,7 @@ pub(super) fn write(path: &Path, contents: &str, sources: &[Account]) -> anyhow:
             bail!("{name} is one of the logs. Choose another name.");
         }
     }
-    disk::write(path, contents.as_bytes(), true)?;
+    disk::write(path, contents.as_bytes(), force)?;
     output::note(format_args!("Wrote {name}."));
     Ok(())
 }

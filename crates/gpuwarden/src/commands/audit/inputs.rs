@@ -59,8 +59,8 @@ pub(super) struct Inputs {
     pub(super) sightless: Vec<String>,
     /// What is lost beside that in `sources`.
     pub(super) losses: Vec<Loss>,
-    /// The agents' logs that are of a replay.
-    pub(super) replays: Vec<String>,
+    /// The sources of the logs, if they are replays.
+    pub(super) replays: BTreeSet<String>,
     /// How long a server has had no scrape for, at the end.
     silent_ns: i64,
 }
@@ -139,6 +139,7 @@ impl InputFlags {
                 used_meter
             }
         };
+        inputs.set_replays_apart();
         inputs.models.extend(used_meter.then(|| model.id().to_owned()));
         for log in inputs.logs.iter_mut().filter(|log| log.gpu.host.is_none()) {
             log.gpu.host.clone_from(&self.host);
@@ -211,14 +212,24 @@ impl InputFlags {
 }
 
 impl Inputs {
+    /// A replay must not fill the gaps of a live GPU's log, so beside one it is left out.
+    fn set_replays_apart(&mut self) {
+        if self.logs.iter().all(|log| log.is_replay) {
+            return self.replays.extend(self.logs.iter().map(|log| log.source.clone()));
+        }
+        let replays = self.logs.extract_if(.., |log| log.is_replay).map(|log| log.source);
+        let message = "left out a replay of a file, which never joins live logs. Audit it by itself.";
+        self.losses.extend(BTreeSet::from_iter(replays).iter().map(|own| Loss::new(own, message)));
+    }
+
     fn add_journals(&mut self, places: &[Place], spool: &Spool) {
         let _progress = output::spinner("Checking the signed logs");
         let journals: Vec<_> =
             places.par_iter().map(|own| journal::read_into(own, spool)).collect();
         for (place, journal) in places.iter().zip(journals) {
             let source = place.folder().display().to_string();
-            let outcome = journal.map(|journal| {
-                self.replays.extend(journal.replay.then(|| source.clone()));
+            let outcome = journal.map(|mut journal| {
+                journal.logs.iter_mut().for_each(|log| log.is_replay = journal.replay);
                 self.losses
                     .extend(journal.losses.iter().map(|own| Loss::new(&source, &own.message)));
                 self.sightless.extend(journal.logs.is_empty().then(|| place.name.clone()));

@@ -75,7 +75,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut outs = args.out.iter().map(|out| &out.path).chain(&args.save_baseline);
     outs.try_for_each(|out| disk::check_free(out, &named, args.force))?;
     if let Some(out) = &args.save_baseline {
-        return baseline::save(&args.input.files, &args.log, out, args.json);
+        return baseline::save(&args.input.files, &args.log, out, args.force, args.json);
     }
     let (policy, baseline) = args.policy.open()?;
     let parse = |bytes: &[u8]| Accounting::parse(bytes, args.log.options().timezone);
@@ -100,7 +100,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     inputs.replays.iter().for_each(|source| audit.note_replay(source));
     inputs.sightless.iter().for_each(|agent| audit.note_sightless(agent));
     let report = Report { model: &model, audit: &audit, sources: &sources };
-    args.out.iter().try_for_each(|out| out.write(&report, &args.view))?;
+    args.out.iter().try_for_each(|out| out.write(&report, &args.view, args.force))?;
     args.view.write_notes(&audit, args.force)?;
     match args.json {
         true => output::json(&report)?,

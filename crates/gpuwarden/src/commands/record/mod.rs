@@ -10,10 +10,11 @@ use anyhow::bail;
 use gpuwarden_monitor::{Flow, PeriodicBursts, follow};
 use gpuwarden_probe::{Event, Feed, Problem};
 use gpuwarden_trace::read;
-use gpuwarden_trace::write::Recorder;
+use gpuwarden_trace::write::{self, Recorder};
 use indicatif::ProgressBar;
 use serde::Serialize;
 
+use crate::disk;
 use crate::flags::{FeedFlags, burst_length, duration};
 use crate::interrupt::Interrupt;
 use crate::job::Job;
@@ -28,6 +29,9 @@ pub(crate) struct Args {
     /// NAME.parquet or NAME.csv for one file; any other name is a folder of segments
     #[arg(long, short, value_name = "PATH")]
     out: PathBuf,
+    /// Delete a recording that has this name
+    #[arg(long)]
+    force: bool,
     /// What runs on the GPUs. `lab train` learns from the labels that are class names
     #[arg(long, value_name = "LABEL")]
     label: Option<String>,
@@ -91,7 +95,19 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut header = feed.header();
     header.label = args.label.clone().or(header.label);
     header.family = args.family.clone().or(header.family);
-    let recorder = Recorder::create(&args.out, header)?;
+    if args.force {
+        let is_input = |input: &PathBuf| disk::real(input).starts_with(disk::real(&args.out));
+        if args.feed.replay.as_ref().is_some_and(is_input) {
+            bail!("{} is also an input. Choose another name.", args.out.display());
+        }
+        write::remove(&args.out)?;
+    }
+    let recorder = match Recorder::create(&args.out, header) {
+        Err(write::Error::Exists(path)) if !args.force => {
+            bail!("{} already exists. Choose another name, or give --force.", path.display())
+        }
+        created => created?,
+    };
     let mut job = Job::spawn(&args.command)?;
     let every = args.burst_every.or((interval != Some(SLOWEST)).then_some(DEFAULT_BURST_EVERY));
     let bursts = every
@@ -160,7 +176,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn store(&mut self, event: &Event) -> Result<(), gpuwarden_trace::write::Error> {
+    fn store(&mut self, event: &Event) -> Result<(), write::Error> {
         event.annotate(self.recorder.metadata());
         if let Some((track, samples)) = event.samples() {
             samples.iter().try_for_each(|sample| self.recorder.push(&track.gpu, sample))?;

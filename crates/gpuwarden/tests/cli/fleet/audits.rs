@@ -48,6 +48,18 @@ fn a_replay_is_shown_as_one_and_deleted_evidence_is_a_finding() {
     assert_contains(&machine.read("r.html"), "A replay of a file");
     let report: Value = serde_json::from_str(&machine.read("r.json")).unwrap();
     assert_eq!(report["replays"], json!(["out/log/host=node7"]));
+    machine.run("convert out/samples --out bare.csv").succeeded();
+    machine.run("record --replay a.csv --speed 1000 --out again.parquet").succeeded();
+    machine.write("live.csv", log(0..=60, |_| IDLE));
+    let live = machine.run("audit live.csv --expect idle --json").succeeded().json();
+    assert_eq!(live["replays"], json!([]));
+    for replay in ["out", "out/samples", "bare.csv", "again.parquet"] {
+        assert_contains(&machine.run(&format!("audit {replay}")).stdout, "A replay of a file");
+        let both = machine.run(&format!("audit live.csv {replay} --expect idle --json"));
+        let both = both.exited(3).json();
+        assert_eq!(both["total"], live["total"], "{replay}");
+        assert_contains(both["losses"][0]["message"].as_str().unwrap(), "left out a replay");
+    }
     for (folder, cause) in [("out/alerts", "alert"), ("out/log", "log")] {
         std::fs::remove_dir_all(machine.path(folder)).unwrap();
         let report = machine.run("audit out --expect ml,other --json").exited(3).json();

@@ -172,3 +172,36 @@ fn a_label_is_text_and_each_refusal_is_named() {
         audit(&peers::serve(move |_, _| (status, body.to_owned())), "").failed_with(message);
     }
 }
+
+#[test]
+fn a_replay_is_marked_and_stays_out_of_a_live_gpus_totals() {
+    let series = |replay: &str, class: &str| -> Vec<Series> {
+        let labels = |name: &str| {
+            json!({"__name__": format!("gpuwarden_{name}"), "host": "n1", "gpu": "0",
+                   "instance": class, "class": class})
+        };
+        let mut info = labels("gpu_info");
+        info["replay"] = replay.into();
+        vec![
+            (info, |_| Some(1.0)),
+            (labels("account_start_timestamp_seconds"), |_| Some(START_S as f64)),
+            (labels("account_end_timestamp_seconds"), |s| Some((START_S + s) as f64)),
+            (labels("owner_seconds_total"), |s| Some(s as f64)),
+        ]
+    };
+    let alone = audit(&server(series("true", "mining")), "").succeeded().json();
+    assert_contains(alone["replays"][0].as_str().unwrap(), "Prometheus at");
+    let url = server([series("true", "mining"), series("", "inference")].concat());
+    let both = audit(&url, "--expect inference").exited(3).json();
+    assert_eq!(json!([both["by_class"][0]["class"], both["replays"]]), json!(["inference", []]));
+    assert_eq!(seconds_by_class(&both), [1800.0]);
+    assert_contains(both["losses"][0]["message"].as_str().unwrap(), "left out a replay");
+
+    let machine = Machine::new();
+    machine.write("a.csv", super::log(0..=5, |_| super::IDLE));
+    let agent = super::Agent::start(&machine, "--replay a.csv --speed 100");
+    crate::support::wait_until("the mark", || {
+        let page = super::peers::get(&format!("{}/metrics", agent.url), &[]).1;
+        page.lines().any(|line| line.starts_with("gpuwarden_gpu_info") && line.contains("replay=\"true\""))
+    });
+}

@@ -74,3 +74,24 @@ fn bad_flags_are_refused_with_what_is_allowed() {
     }
     assert!(!machine.path("run").exists());
 }
+
+#[test]
+fn only_force_replaces_a_recording_or_its_metadata() {
+    let machine = Machine::new();
+    machine.fetch("idle_empty", "idle.parquet");
+    machine.write("run.csv.meta.json", "theirs");
+    machine.write("folder/notes.txt", "theirs");
+    let record = |flags: &str| machine.run(&format!("record --replay idle.parquet --speed 1000 {flags}"));
+    record("--out run.csv").failed_with("run.csv.meta.json already exists");
+    assert_eq!(machine.read("run.csv.meta.json"), "theirs");
+    let rows = machine.open("idle.parquet").rows.len();
+    for out in ["run.csv", "run.parquet", "folder"] {
+        record(&format!("--out {out} --force")).succeeded();
+        record(&format!("--out {out}")).failed_with("give --force");
+        record(&format!("--out {out} --force")).succeeded();
+        let report = machine.run(&format!("classify {out} --json")).json();
+        assert_eq!(report["gpus"][0]["samples"], rows);
+    }
+    assert_eq!(machine.read("folder/notes.txt"), "theirs");
+    record("--out idle.parquet --force").failed_with("also an input");
+}

@@ -10,7 +10,6 @@ pub(in crate::read) enum Quantity {
     /// These are not signals, but give one that is absent.
     MemFree,
     MemReserved,
-    MemShare,
     PowerShare,
 }
 
@@ -38,7 +37,7 @@ impl Quantity {
     pub(in crate::read) fn dimension(self) -> Dimension {
         match self {
             Self::MemFree | Self::MemReserved => Dimension::Data,
-            Self::MemShare | Self::PowerShare => Dimension::Share,
+            Self::PowerShare => Dimension::Share,
             Self::Signal(signal) => match signal.name().rsplit('_').next() {
                 Some("pct") => Dimension::Share,
                 Some("mb" | "mbps") => Dimension::Data,
@@ -55,7 +54,7 @@ impl Quantity {
     pub(in crate::read) fn measured_in(self, unit: Unit) -> Option<Self> {
         match (self, unit.dimension) {
             (_, dimension) if dimension == self.dimension() => Some(self),
-            (Self::Signal(Signal::MemUsed), Dimension::Share) => Some(Self::MemShare),
+            (Self::Signal(Signal::MemUsed), Dimension::Share) => Some(Self::Signal(Signal::MemUsedShare)),
             (Self::Signal(Signal::PowerDraw), Dimension::Share) => Some(Self::PowerShare),
             (Self::Signal(Signal::MemUtilization), Dimension::Data) => {
                 Some(Self::Signal(Signal::MemUsed))
@@ -68,19 +67,17 @@ impl Quantity {
         match self {
             Self::Signal(signal) => signal.is_plausible(value),
             Self::MemFree | Self::MemReserved => Signal::MemUsed.is_plausible(value),
-            Self::MemShare => Signal::MemUtilization.is_plausible(value),
             Self::PowerShare => (0.0..=300.0).contains(&value),
         }
     }
 
     pub(in crate::read) fn is_memory(self) -> bool {
-        use Signal::{MemTotal, MemUsed, MemUtilization};
+        use Signal::{MemTotal, MemUsed, MemUsedShare, MemUtilization};
         matches!(
             self,
             Self::MemFree
                 | Self::MemReserved
-                | Self::MemShare
-                | Self::Signal(MemTotal | MemUsed | MemUtilization)
+                | Self::Signal(MemTotal | MemUsed | MemUsedShare | MemUtilization)
         )
     }
 }

@@ -8,7 +8,6 @@ pub(super) struct Readings {
     sample: Sample,
     mem_free: Option<f64>,
     mem_reserved: Option<f64>,
-    mem_share: Option<f64>,
     power_share: Option<f64>,
 }
 
@@ -16,7 +15,7 @@ impl Readings {
     #[inline]
     pub(super) fn new(time_ns: i64) -> Self {
         let sample = Sample::new(time_ns);
-        Self { sample, mem_free: None, mem_reserved: None, mem_share: None, power_share: None }
+        Self { sample, mem_free: None, mem_reserved: None, power_share: None }
     }
 
     /// Stores a reading. An implausible one is left out, and the answer is then `false`.
@@ -26,7 +25,6 @@ impl Readings {
             Quantity::Signal(signal) => return self.sample.set(signal, value),
             Quantity::MemFree => &mut self.mem_free,
             Quantity::MemReserved => &mut self.mem_reserved,
-            Quantity::MemShare => &mut self.mem_share,
             Quantity::PowerShare => &mut self.power_share,
         };
         quantity.is_plausible(value) && {
@@ -39,6 +37,7 @@ impl Readings {
     pub(super) fn finish(&mut self) -> &Sample {
         let (used, total) = (self.sample.get(Signal::MemUsed), self.sample.get(Signal::MemTotal));
         let unused = self.mem_free.map(|free| free + self.mem_reserved.unwrap_or(0.0));
+        let mem_share = self.sample.get(Signal::MemUsedShare);
         // Below 1%, the rounding of a share would swamp the whole that it gives.
         let whole = |part: f64, share: Option<f64>| {
             Some((part * 100.0 / share.filter(|&pct| pct >= 1.0)?).round())
@@ -46,16 +45,19 @@ impl Readings {
         let memory = match (used, total) {
             (Some(used), None) => unused
                 .map(|unused| used + unused)
-                .or_else(|| whole(used, self.mem_share))
+                .or_else(|| whole(used, mem_share))
                 .map(|total| (Signal::MemTotal, total)),
             (None, Some(total)) => unused
                 .map(|unused| total - unused)
-                .or(self.mem_share.map(|pct| total * pct / 100.0))
+                .or(mem_share.map(|pct| total * pct / 100.0))
                 .map(|used| (Signal::MemUsed, used)),
             _ => None,
         };
         if let Some((signal, value)) = memory {
             self.sample.set(signal, value);
+        }
+        if mem_share.is_some() && self.sample.get(Signal::MemUsed).is_some() {
+            self.sample.remove(Signal::MemUsedShare);
         }
         if self.sample.get(Signal::PowerLimit).is_none()
             && let Some(limit) =

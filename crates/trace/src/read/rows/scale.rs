@@ -8,9 +8,10 @@ use crate::read::cell::text::trim;
 use crate::read::cell::unit::{Dimension, Unit};
 use crate::read::columns::{Column, Quantity};
 use crate::read::error::excerpt;
+use crate::read::limits::MAX_GPU_W;
 use crate::read::loss::{Damage, LossKind, OUT_OF_RANGE};
 use crate::read::output::{Output, Place};
-use crate::read::screen::{MAX_GPU_W, MIN_GPU_W};
+use crate::read::screen::MIN_GPU_W;
 use crate::{Signal, Tier};
 
 const NOT_A_NUMBER: Damage = Damage::value("that could not be read as a number in a known unit");

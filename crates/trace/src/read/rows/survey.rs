@@ -217,7 +217,7 @@ fn drop_host_readings(columns: &mut [Column], has_cpu: bool) {
         let Some(quantity) = column.quantity() else { continue };
         let is_host_memory = quantity.is_memory()
             && has_cpu
-            && (gpu_memory_is_named || quantity == Quantity::MemShare);
+            && (gpu_memory_is_named || quantity == Quantity::Signal(Signal::MemUsedShare));
         if named.contains(&quantity) || is_host_memory {
             column.role = Role::Ignored;
         }
