@@ -1,4 +1,5 @@
 //! Lists the workload package's files and the study's sources, so that the binary can carry them.
+//! `workloads/` here holds links to the repository's, which `cargo package` replaces by their files.
 
 use std::error::Error;
 use std::fmt::Write;
@@ -6,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    embed("../../workloads", "gpuwarden_workloads", &["py", "cu", "cuh"], "package.rs")?;
+    embed("workloads", "gpuwarden_workloads", &["py", "cu", "cuh"], "package.rs")?;
     embed(".", "typst", &["typ", "yaml"], "typst.rs")
 }
 

@@ -37,6 +37,7 @@
 
 #![forbid(unsafe_code)]
 
+mod time;
 mod burst;
 mod cards;
 mod class;
@@ -60,7 +61,7 @@ pub use engine::{Classifier, LiveVerdict, is_polled, observe};
 pub use fine::{FineExample, GemmSize, Gradient, Step, StepKernel, Twins, gemm_sizes};
 pub use groups::{Group, Grouper, Shared};
 pub use jobs::Tenancy;
-pub use kernels::{KernelSummary, KernelTotal};
+pub use kernels::{KernelSummary, KernelTotal, goes_backward};
 pub use model::{Example, FineFit, Model, ModelError, Observation};
 pub use verdict::rules::is_stalled;
 pub use verdict::{BurstEvidence, FineEvidence, Report, Segment};

@@ -1,8 +1,9 @@
 //! Recordings from the corpus that are built into the binary.
+//! `recordings/` holds links to them, which `cargo package` replaces by their files.
 
 macro_rules! recordings {
     ($($name:literal),*) => {
-        &[$((concat!($name, ".parquet"), include_bytes!(concat!("../../../corpus/", $name, ".parquet")))),*]
+        &[$((concat!($name, ".parquet"), include_bytes!(concat!("../recordings/", $name, ".parquet")))),*]
     };
 }
 

@@ -9,7 +9,7 @@ use gpuwarden_trace::write::Writer;
 use gpuwarden_trace::{Metadata, Sample, Signal, Tier, Track, now_ns};
 
 use crate::catalogue::Workload;
-use crate::collect::CollectOptions;
+use crate::options::CollectOptions;
 use crate::error::Error;
 use crate::plan::{Plan, Run};
 use crate::server::{Answer, Ended, Server};

@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tempfile::TempDir;
 
+use crate::digest;
 use crate::error::{Error, at};
-use crate::ledger;
 use crate::redteam::Part;
 
-const CATALOGUE: &str = include_str!("../../../workloads/catalogue.json");
+const CATALOGUE: &str = include_str!("../workloads/catalogue.json");
 const PACKAGE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/package.rs"));
 
 /// One entry of the catalogue.
@@ -174,7 +174,7 @@ pub(crate) fn workloads() -> Result<Vec<Workload>, Error> {
 
 /// The hash of the workloads' source.
 pub(crate) fn sha256() -> String {
-    ledger::sha256(String::from_iter(PACKAGE.iter().flat_map(|&(name, text)| [name, text])))
+    digest::sha256(String::from_iter(PACKAGE.iter().flat_map(|&(name, text)| [name, text])))
 }
 
 /// A temporary folder with these files, each after its path.

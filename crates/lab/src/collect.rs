@@ -1,57 +1,18 @@
 //! Records a plan's runs on a GPU, and accounts for each.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use gpuwarden_probe as probe;
 use serde::Serialize;
 
 use crate::bench::Bench;
-use crate::calibration::{self, Calibration, Gate};
+use crate::calibration::{self, Gate};
 use crate::error::Error;
 use crate::ledger::{self, LEDGER, Outcome, Status};
+use crate::options::CollectOptions;
+use crate::progress::Progress;
 use crate::plan::{Plan, Run};
 use crate::{nsight, redteam, wide};
-
-/// How to record a plan.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct CollectOptions {
-    /// The GPUs to use. A workload for one GPU takes the first.
-    pub probe: probe::Options,
-    /// An interpreter that has the workloads' packages.
-    pub python: PathBuf,
-    /// Start no run that would end after this much time.
-    pub budget: Option<Duration>,
-    /// Whether each run ends in a burst. If so, a run without one fails.
-    pub burst: bool,
-    /// Whether to calibrate first.
-    pub calibrate: bool,
-    /// Whether to record although the calibration did not pass.
-    pub ungated: bool,
-    /// Nsight Compute, if runs are to be profiled too.
-    pub ncu: Option<PathBuf>,
-    /// The runs to profile. If empty, all that can be.
-    pub profiled: Vec<String>,
-    /// Whether the user has approved running the red team's disguises.
-    pub approve_disguises: bool,
-}
-
-impl Default for CollectOptions {
-    fn default() -> Self {
-        Self {
-            probe: probe::Options::default(),
-            python: "python3".into(),
-            budget: None,
-            burst: true,
-            calibrate: false,
-            ungated: false,
-            ncu: None,
-            profiled: Vec::new(),
-            approve_disguises: false,
-        }
-    }
-}
 
 /// What one call of [`collect`] did.
 #[derive(Debug, Serialize)]
@@ -63,24 +24,6 @@ pub struct Collection {
     pub remaining: usize,
     /// The per-kernel profiles that it tried.
     pub profiles: Vec<Outcome>,
-}
-
-/// How far a collection has come.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Progress<'a> {
-    /// The calibration that was asked for is over.
-    Calibrated(&'a Calibration),
-    /// No calibration gates the runs to come, for this reason.
-    Ungated(&'a str),
-    /// A run starts.
-    Recording(&'a Run),
-    /// It has ended.
-    Recorded(&'a Outcome),
-    /// A run starts under Nsight Compute.
-    Profiling(&'a Run),
-    /// It has ended.
-    Profiled(&'a Outcome),
 }
 
 /// Records the runs in `corpus` that have no recording yet, and then takes the missing profiles.

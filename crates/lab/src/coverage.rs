@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::calibration::{self, Support};
 use crate::dataset::{Dataset, Labelled};
+use crate::digest;
 use crate::error::Error;
 use crate::ledger::{self, Outcome, Status};
 use crate::plan::{Plan, Run};
@@ -148,7 +149,7 @@ impl<'a> Records<'a> {
     fn fault(&self, run: &Run, recording: &Labelled) -> Result<Option<String>, Error> {
         let listed = self.outcomes.get(run.name()).and_then(|outcome| outcome.sha256.as_ref());
         if let Some(listed) = listed
-            && *listed != ledger::file_sha256(place(recording).1)?
+            && *listed != digest::file_sha256(place(recording).1)?
         {
             return Ok(Some("it has changed since it was recorded".to_owned()));
         }

@@ -12,8 +12,8 @@ use serde_json::{Map, Value, json};
 use crate::catalogue::Workload;
 use crate::error::{Error, at};
 
-const FAMILIES: &str = include_str!("../../../workloads/families.json");
-const WIDE: &str = include_str!("../../../workloads/wide.json");
+const FAMILIES: &str = include_str!("../workloads/families.json");
+const WIDE: &str = include_str!("../workloads/wide.json");
 
 /// A builder's arguments, in which a list stands for one of its items.
 type Ranges = Map<String, Value>;

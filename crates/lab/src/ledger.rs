@@ -1,4 +1,4 @@
-//! Files of JSON lines that only grow, and the hashes by which they name things.
+//! Files of JSON lines that only grow.
 
 use std::fs;
 use std::io::{self, Write};
@@ -7,8 +7,8 @@ use std::path::Path;
 use gpuwarden_trace::{Gpu, format_time, now_ns};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
+use crate::digest::{file_sha256, sha256};
 use crate::error::{Error, at};
 use crate::plan::Run;
 
@@ -99,9 +99,7 @@ pub(crate) fn entries<'a, T: DeserializeOwned>(
 
 /// A file that is not there has none.
 pub(crate) fn lines(path: &Path) -> Result<Vec<String>, Error> {
-    let bytes = contents(path)?;
-    let text = String::from_utf8_lossy(&bytes);
-    Ok(text.trim_start_matches('\u{feff}').lines().map(str::to_owned).collect())
+    Ok(encoding_rs::UTF_8.decode(&contents(path)?).0.lines().map(str::to_owned).collect())
 }
 
 /// The same, unless one has a later format than this.
@@ -133,14 +131,6 @@ pub(crate) fn append(path: &Path, entry: &impl Serialize) -> Result<String, Erro
     let file = fs::File::options().create(true).append(true).open(path);
     file.and_then(|mut file| file.write_all(text.as_bytes())).map_err(at(path))?;
     Ok(sha256(line))
-}
-
-pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    format!("{:x}", Sha256::digest(bytes))
-}
-
-pub(crate) fn file_sha256(path: &Path) -> Result<String, Error> {
-    fs::read(path).map(sha256).map_err(at(path))
 }
 
 #[cfg(test)]

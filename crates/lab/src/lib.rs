@@ -2,6 +2,10 @@
 
 #![forbid(unsafe_code)]
 
+mod progress;
+mod digest;
+mod split;
+mod options;
 mod bench;
 mod calibration;
 mod catalogue;
@@ -24,11 +28,14 @@ mod view;
 mod wide;
 
 pub use calibration::{Calibration, Check, Grade, Pace, Support, calibrate};
-pub use collect::{CollectOptions, Collection, Progress, collect};
+pub use collect::{Collection, collect};
+pub use progress::Progress;
+pub use options::CollectOptions;
 pub use coverage::{Coverage, Planned};
 pub use dataset::Dataset;
 pub use error::Error;
-pub use evaluate::{AlertScore, AnatomyScore, Evaluation, Judged, Score, Split, evaluate};
+pub use evaluate::{AlertScore, AnatomyScore, Evaluation, Judged, Score, evaluate};
+pub use split::Split;
 pub use fine::{Design, FineCorpus, FineEvaluation, FineOptions, FineScore, FineVerdict};
 pub use ledger::{Outcome, Status};
 pub use overhead::{Overhead, Slowdown};

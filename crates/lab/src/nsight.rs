@@ -17,7 +17,9 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 
 use crate::catalogue::Package;
-use crate::collect::{CollectOptions, Progress};
+use crate::progress::Progress;
+use crate::options::CollectOptions;
+use crate::digest;
 use crate::error::{Error, at};
 use crate::ledger::{self, LEDGER, Outcome};
 use crate::plan::{Plan, Run};
@@ -72,7 +74,7 @@ pub(crate) fn listed(corpus: &Path, run: &str) -> Result<Option<Profile>, Error>
     else {
         return Ok(None);
     };
-    match ledger::file_sha256(&path)? == sha256 {
+    match digest::file_sha256(&path)? == sha256 {
         true => open(&path).map(Some),
         false => Err(at(&path)("it has changed since it was taken.")),
     }

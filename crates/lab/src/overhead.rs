@@ -16,7 +16,7 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-use crate::collect::CollectOptions;
+use crate::options::CollectOptions;
 use crate::error::{Error, at};
 use crate::ledger::{self, OVERHEADS};
 use crate::plan::{Plan, Run};

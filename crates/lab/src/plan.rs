@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalogue::{self, Workload};
 use crate::error::{Error, at};
-use crate::redteam::{self, Round};
-use crate::{generate, ledger};
+use crate::redteam::{Round, is_scored};
+use crate::{digest, generate};
 
 const FORMAT: u32 = 1;
 const FILE: &str = "plan.json";
@@ -280,7 +280,7 @@ impl Plan {
         let plan = serde_json::from_slice::<Self>(&text).map_err(at(&path))?;
         let mut plan = plan.checked().map_err(at(&path))?;
         // A round's score is blind only if no model can have learnt from it before.
-        if plan.round.is_some() && !redteam::is_scored(corpus) {
+        if plan.round.is_some() && !is_scored(corpus) {
             plan.sealed_families.extend(plan.runs.iter().map(|run| run.family().to_owned()));
         }
         Ok(plan)
@@ -288,7 +288,7 @@ impl Plan {
 
     /// The hash of the plan in `corpus`.
     pub(crate) fn sha256(corpus: &Path) -> Result<String, Error> {
-        ledger::file_sha256(&corpus.join(FILE))
+        digest::file_sha256(&corpus.join(FILE))
     }
 
     /// Writes the plan into `corpus`. A plan is never replaced.

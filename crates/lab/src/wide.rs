@@ -9,7 +9,8 @@ use gpuwarden_probe::{Counters, Feed, FinePlan, Next};
 use gpuwarden_trace::write::Writer;
 use gpuwarden_trace::{Gpu, Metadata, Sample, Signal};
 
-use crate::collect::{CollectOptions, Progress};
+use crate::progress::Progress;
+use crate::options::CollectOptions;
 use crate::error::Error;
 use crate::ledger::{self, LEDGER, Outcome};
 use crate::plan::{Plan, Run};

@@ -2,7 +2,7 @@
 
 use crate::forest::normalise;
 use crate::grow::Row;
-use crate::learner::Model;
+use crate::fitted::Model;
 
 /// The classes' shares, whatever the row.
 pub(crate) struct Majority(Vec<f32>);

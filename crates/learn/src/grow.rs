@@ -69,8 +69,9 @@ pub struct Fit {
     pub held_out: Vec<Option<Vec<f32>>>,
 }
 
-/// Grows a forest that splits only on `columns`. Rows of a class from `classes` up are ignored.
-pub fn grow(rows: &[Row], columns: &[u8], classes: usize, growth: &Growth) -> Fit {
+impl Forest {
+/// Fits a forest that splits only on `columns`. Rows of a class from `classes` up are ignored.
+pub fn fit(rows: &[Row], columns: &[u8], classes: usize, growth: &Growth) -> Fit {
     let groups = Vec::from_iter(rows.iter().map(|row| row.group).collect::<BTreeSet<_>>());
     let seen_groups = (groups.len() as f32 * growth.group_share).ceil() as usize;
     let grown: Vec<(Tree, BTreeSet<usize>)> = (0..growth.trees.max(1))
@@ -98,6 +99,7 @@ pub fn grow(rows: &[Row], columns: &[u8], classes: usize, growth: &Growth) -> Fi
     };
     let held_out = rows.par_iter().map(held_out).collect();
     Fit { forest: Forest { classes, trees: grown.into_iter().map(|g| g.0).collect() }, held_out }
+}
 }
 
 #[derive(Clone, Copy)]

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod fitted;
 mod baseline;
 mod boost;
 mod calibrate;
@@ -24,8 +25,9 @@ pub use boost::Boosting;
 pub use calibrate::{Prediction, fit_sharpness, sharpen};
 pub use components::Projection;
 pub use forest::Forest;
-pub use grow::{Fit, Growth, Row, grow};
-pub use learner::{Fitted, Learner, Shape};
+pub use grow::{Fit, Growth, Row};
+pub use learner::Learner;
+pub use fitted::{Fitted, Shape};
 pub use linear::{least_absolute, quantile};
 pub use logistic::Logistic;
 pub use net::Net;

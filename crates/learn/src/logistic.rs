@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use crate::grow::Row;
-use crate::learner::Model;
+use crate::fitted::Model;
 use crate::vector::{add_scaled, dot, softmax};
 
 const MOST_STEPS: usize = 100;

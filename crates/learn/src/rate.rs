@@ -18,6 +18,13 @@ pub struct Rate {
     pub interval_pct: Option<[f64; 2]>,
 }
 
+impl Rate {
+    /// How many of the items that are `counted` are a `hit`.
+    pub fn among<T>(items: &[T], counted: impl Fn(&T) -> bool, hit: impl Fn(&T) -> bool) -> Self {
+        items.iter().filter(|item| counted(item)).map(hit).collect()
+    }
+}
+
 impl FromIterator<bool> for Rate {
     fn from_iter<I: IntoIterator<Item = bool>>(outcomes: I) -> Self {
         let (count, total) =

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use gpuwarden_learn::{Forest, Growth, Row, grow};
+use gpuwarden_learn::{Forest, Growth, Row};
 use serde::{Deserialize, Serialize};
 
 use super::Example;
@@ -100,7 +100,7 @@ fn fit_forest(known: &[Known], columns: usize) -> (Forest, Scale) {
     });
     let mut growth = Growth::default();
     (growth.depth, growth.leaf_share, growth.group_share) = (7, 0.02, 0.6);
-    let fit = grow(&Vec::from_iter(rows), &Vec::from_iter(0..columns as u8), 2, &growth);
+    let fit = Forest::fit(&Vec::from_iter(rows), &Vec::from_iter(0..columns as u8), 2, &growth);
     let unseen = known.iter().zip(fit.held_out.iter().step_by(2));
     (
         fit.forest,

@@ -10,7 +10,8 @@ use crate::jobs::{ChangePoints, Jobs};
 use crate::model::Model;
 use crate::verdict::timeline::Timeline;
 use crate::verdict::{BurstEvidence, Overall, Report, reach, reasons, report};
-use crate::windows::{Span, Windower};
+use crate::time::{Span};
+use crate::windows::{Windower};
 
 pub(super) struct GpuEngine<'m> {
     pub(super) model: &'m Model,

@@ -8,7 +8,7 @@ use crate::burst::Sign;
 use crate::class::{Class, Verdict};
 use crate::verdict::timeline::RawSegment;
 use crate::verdict::{Overall, reach, reasons, report};
-use crate::windows::{SECOND_NS, Span};
+use crate::time::{SECOND_NS, Span};
 
 /// Enough of the past to hold the reach of a burst, and the bursts that could confirm it.
 const RECENT_SEGMENTS: usize = 64;

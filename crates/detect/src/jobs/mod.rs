@@ -18,7 +18,7 @@ use gpuwarden_trace::{Process, ProcessSpan, Sample};
 
 pub(crate) use self::changepoint::ChangePoints;
 pub use self::tenancy::Tenancy;
-use crate::windows::{SECOND_NS, Span};
+use crate::time::{SECOND_NS, Span};
 
 /// Processes are listed once a second.
 const LISTING_NS: i64 = SECOND_NS;

@@ -1,7 +1,9 @@
 //! What a per-kernel profile shows: its arithmetic, its repetition, and the model behind it.
 //!
-//! Unlike a verdict, this reads kernels' names, which a hostile job can choose.
+//! Unlike a verdict, the summary reads kernels' names, which a hostile job can choose. `backward`
+//! reads none.
 
+mod backward;
 mod stack;
 mod transformer;
 
@@ -11,6 +13,7 @@ use gpuwarden_trace::Kernel;
 use gpuwarden_trace::Metric::{self, *};
 use serde::Serialize;
 
+pub use self::backward::goes_backward;
 use self::stack::Stack;
 use self::transformer::Transformer;
 use crate::class::rounded;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use gpuwarden_learn::{Forest, Growth, Prediction, Row, fit_sharpness, grow, sharpen};
+use gpuwarden_learn::{Forest, Growth, Prediction, Row, fit_sharpness, sharpen};
 use serde::{Deserialize, Serialize};
 
 use super::{Example, Model, PRIOR};
@@ -58,7 +58,7 @@ impl CalibratedForest {
         }
         let mut growth = Growth::default();
         growth.seed = seed;
-        let grown = grow(&rows, columns, LEARNED, &growth);
+        let grown = Forest::fit(&rows, columns, LEARNED, &growth);
         let judged: Vec<_> =
             rows.iter().zip(&grown.held_out).filter_map(|(r, v)| Some((r, v.as_ref()?))).collect();
         let between = judged.iter().map(|(row, votes)| Prediction {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{BurstModel, CalibratedForest, Model, ModelError, SignalSetModel, Stored};
+use super::{BurstModel, CalibratedForest, Example, Model, ModelError, SignalSetModel, Stored};
 use crate::burst::{
     Nets, Specimen,
     mix::{self, Mix},
@@ -39,24 +39,6 @@ const LOW_INFORMATION_SETS: &[SignalSet] = &[
     SignalSet { needs: &[Power], uses: &[Memory] },
 ];
 
-/// What a model sees of one window of work. [`observe`](crate::observe) makes them.
-#[derive(Clone, Debug)]
-pub struct Observation(pub(crate) Features);
-
-/// A labelled run.
-#[derive(Clone, Copy, Debug)]
-pub struct Example<'a> {
-    /// What ran. Idle and video are told by rule, so their examples are not used.
-    pub class: Class,
-    /// Runs of one family are alike, and are held out together.
-    pub family: &'a str,
-    /// The card's product name.
-    pub card: Option<&'a str>,
-    /// Its windows.
-    pub observations: &'a [Observation],
-    /// Its counter bursts.
-    pub bursts: &'a [Specimen],
-}
 
 /// A fit of the part of a model that reads fine bursts.
 pub struct FineFit(Fit);

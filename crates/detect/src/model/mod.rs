@@ -6,6 +6,7 @@
 //! model, `calibrated` turns a forest's votes into probabilities, and `file` stores it.
 
 mod calibrated;
+mod example;
 mod file;
 mod fit;
 
@@ -16,7 +17,8 @@ use serde::{Deserialize, Serialize};
 
 use self::calibrated::CalibratedForest;
 pub use self::file::ModelError;
-pub use self::fit::{Example, FineFit, Observation};
+pub use self::example::{Example, Observation};
+pub use self::fit::FineFit;
 use crate::burst::{Nets, mix::Mix};
 use crate::cards;
 use crate::class::{Class, Probabilities, Verdict};

@@ -5,7 +5,7 @@ use super::timeline::RawSegment;
 use crate::burst::Sign;
 use crate::class::{Class, Verdict};
 use crate::jobs::Boundaries;
-use crate::windows::{SECOND_NS, Span};
+use crate::time::{SECOND_NS, Span};
 
 /// A burst speaks for unbroken work of its own phase up to this far before and after it, and no
 /// further than halfway to the next burst. Only after it do change points guard the reach.

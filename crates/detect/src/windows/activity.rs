@@ -2,8 +2,8 @@
 
 use gpuwarden_trace::{Gpu, Sample, Signal};
 
-use super::SECOND_NS;
 use crate::cards::Capacity;
+use crate::time::SECOND_NS;
 
 /// The level of each signal above which something runs. A desktop's compositor stays below.
 const WORK_ABOVE_PCT: [(Signal, f64); 7] = [

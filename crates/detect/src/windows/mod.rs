@@ -12,11 +12,11 @@ mod window;
 use gpuwarden_trace::{Clock, Sample, Track};
 
 use self::activity::{Activity, ActivityDetector};
-pub(crate) use self::window::{Span, Window};
+pub(crate) use self::window::Window;
 use crate::fine::is_fine;
 use crate::jobs::Jobs;
+use crate::time::{SECOND_NS, Span};
 
-pub(crate) const SECOND_NS: i64 = 1_000_000_000;
 /// A window lasts this long, or for `MIN_READINGS` if that is longer.
 const WINDOW_NS: i64 = 30 * SECOND_NS;
 const MIN_READINGS: u32 = 8;

@@ -2,44 +2,15 @@
 
 use gpuwarden_trace::{Sample, Signal, Tier};
 
-use super::SECOND_NS;
 use super::activity::ActivityDetector;
 use crate::cards::Capacity;
+use crate::time::{SECOND_NS, Span};
 
 /// The signals up to this one are the basic and profiling tiers.
 const SIGNALS: usize = Signal::IntActive as usize + 1;
 /// Power is a one-second average, so the first moments of work show a ramp that is no rhythm.
 const RAMP_NS: i64 = 3 * SECOND_NS / 2;
 const HEAVY_LOAD_PCT: f32 = 50.0;
-
-/// The time between two readings, both included.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Span {
-    pub(crate) start_ns: i64,
-    pub(crate) end_ns: i64,
-}
-
-impl Span {
-    pub(crate) fn at(time_ns: i64) -> Self {
-        Self { start_ns: time_ns, end_ns: time_ns }
-    }
-
-    pub(crate) fn with(self, time_ns: i64) -> Self {
-        Self { start_ns: self.start_ns.min(time_ns), end_ns: self.end_ns.max(time_ns) }
-    }
-
-    pub(crate) fn join(self, other: Self) -> Self {
-        self.with(other.start_ns).with(other.end_ns)
-    }
-
-    pub(crate) fn ns(self) -> i64 {
-        self.end_ns.saturating_sub(self.start_ns)
-    }
-
-    pub(crate) fn seconds(self) -> f64 {
-        self.ns() as f64 / 1e9
-    }
-}
 
 /// The readings of one signal.
 #[derive(Clone, Default)]

@@ -7,6 +7,7 @@
 //! checks its signatures. [`inventory`] also looks for the files that the log vouches for, and
 //! [`verify`] hashes them, for every log in a folder.
 
+mod day;
 mod entry;
 mod reader;
 mod retention;

@@ -5,20 +5,19 @@
 //! since that day, and time that passed in a jump or a stop is believed only in step with that.
 
 use std::fs;
-use std::io::{BufRead, BufReader, ErrorKind, Read};
+use std::io::ErrorKind;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::Writer;
-use super::entry::{self, CHECKPOINT, Head, MAX_LINE_BYTES, Parsed, START};
+use super::day::{Day, Run};
+use super::entry::{self, CHECKPOINT, Head, Parsed};
 use crate::error::{Error, at};
 use crate::tree::{self, folder_of};
 
-/// A running writer adds an entry every minute, so a step longer than this is a jump of the clock.
-const MAX_STEP_NS: i64 = 600 * 1_000_000_000;
 /// Each second of running confirms this many seconds of the clock. A machine that is on for a
 /// quarter of each day then keeps up, and an hour with a wrong clock ages the log by four hours.
 const CATCH_UP: i64 = 4;
@@ -33,22 +32,6 @@ pub struct Deleted {
     pub entries: u64,
     /// How many files they vouched for.
     pub files: u64,
-}
-
-/// What retention needs to know of one of the log's files.
-#[derive(Default)]
-pub(super) struct Day {
-    bytes: u64,
-    runs: Vec<Run>,
-    retention_s: Option<f64>,
-}
-
-/// Entries between which the writer ran, and its clock did not jump.
-#[derive(Clone, Copy)]
-struct Run {
-    start_ns: i64,
-    end_ns: i64,
-    is_restart: bool,
 }
 
 #[derive(Serialize)]
@@ -147,45 +130,3 @@ fn age_ns(then_ns: i64, runs: &[Run], now_ns: i64) -> i64 {
     running_ns.max(confirmed_ns.min(now_ns).saturating_sub(then_ns))
 }
 
-impl Run {
-    /// A replay's times come from its recording, in which a long step is a gap and no wrong clock.
-    fn append_to(self, runs: &mut Vec<Self>, is_replay: bool) {
-        let steps_ns = 0..=if is_replay { i64::MAX } else { MAX_STEP_NS };
-        let follows = |last: &Self| steps_ns.contains(&self.start_ns.saturating_sub(last.end_ns));
-        match runs.last_mut() {
-            Some(last) if !self.is_restart && follows(last) => last.end_ns = self.end_ns,
-            _ => runs.push(self),
-        }
-    }
-}
-
-impl Day {
-    /// Checks no signatures: a year of them would stall the writer, and whoever can forge a time
-    /// here can also delete the file.
-    fn read(path: &Path, is_replay: bool) -> std::io::Result<Self> {
-        #[derive(Deserialize)]
-        struct Line {
-            entry: entry::Entry,
-        }
-        #[derive(Deserialize)]
-        struct Setting {
-            retention_s: Option<f64>,
-        }
-        let (mut day, mut file, mut text) =
-            (Self::default(), BufReader::new(tree::open(path)?), Vec::new());
-        while file.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut text)? > 0 {
-            if let Ok(Line { entry }) = serde_json::from_slice(&text) {
-                let (time_ns, is_restart) = (entry.time_ns, entry.kind == START);
-                Run { start_ns: time_ns, end_ns: time_ns, is_restart }
-                    .append_to(&mut day.runs, is_replay);
-                if let Some(Ok(Setting { retention_s })) =
-                    entry.body(START).or(entry.body(CHECKPOINT))
-                {
-                    day.retention_s = retention_s.or(day.retention_s);
-                }
-            }
-            text.clear();
-        }
-        Ok(day)
-    }
-}

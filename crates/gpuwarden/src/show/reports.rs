@@ -25,6 +25,11 @@ pub(crate) struct Row {
 }
 
 impl Row {
+    fn places(rows: &[Self]) -> Vec<places::Place<'_>> {
+        let all = rows.iter();
+        all.map(|row| places::Place { source: &row.source, host: row.report.host.as_deref() }).collect()
+    }
+
     /// A row for each GPU that the classifier has seen, in the order of their numbers.
     pub(crate) fn all(source: &str, classifier: Classifier) -> Vec<Self> {
         let mut reports = classifier.finish();
@@ -55,7 +60,7 @@ pub(crate) fn table(text: &mut String, rows: &[Row]) -> fmt::Result {
     let free = width().saturating_sub(FIXED_COLUMNS + gpus);
     let cards = widest(&|row| card(&row.gpu()), "CARD").min(free / 4);
     let room = (free - cards).saturating_sub(MIN_TIMELINE_COLUMNS.max(free / 3));
-    let places = places::short(rows, room);
+    let places = places::short(&Row::places(rows), room);
     let sources = places.iter().map(|p| p.width()).fold("SOURCE".len(), usize::max).min(room);
     let timeline = free - cards - sources;
     let (source, gpu, name) = (fit("SOURCE", sources), fit("GPU", gpus), fit("CARD", cards));
@@ -81,7 +86,7 @@ pub(crate) fn table(text: &mut String, rows: &[Row]) -> fmt::Result {
 }
 
 pub(crate) fn reasons(text: &mut String, rows: &[Row]) -> fmt::Result {
-    for (row, place) in rows.iter().zip(places::full(rows)) {
+    for (row, place) in rows.iter().zip(places::full(&Row::places(rows))) {
         let (report, bold) = (&row.report, style(row.report.class).bold());
         let gpu = report.index.map_or(String::new(), |_| format!(", GPU {}", number(&row.gpu())));
         write!(text, "\n{BOLD}{place}{gpu}:{BOLD:#} {bold}{}{bold:#}", report.class)?;

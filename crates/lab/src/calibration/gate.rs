@@ -11,7 +11,8 @@ use super::{FORMAT, Support};
 use crate::bench::Bench;
 use crate::catalogue;
 use crate::error::Error;
-use crate::ledger::{self, CALIBRATIONS, sha256};
+use crate::digest::sha256;
+use crate::ledger::{self, CALIBRATIONS};
 use crate::plan::Plan;
 
 const FRESH: TimeDelta = TimeDelta::hours(1);

@@ -16,7 +16,7 @@ use self::gate::Binding;
 pub(crate) use self::gate::{Gate, passed};
 pub use self::sampler::Pace;
 use crate::bench::Bench;
-use crate::collect::CollectOptions;
+use crate::options::CollectOptions;
 use crate::error::Error;
 use crate::ledger::{self, CALIBRATIONS};
 use crate::plan::Plan;

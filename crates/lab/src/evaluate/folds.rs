@@ -1,13 +1,13 @@
 //! Models that each lack some of a dataset's families or runs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use gpuwarden_detect::Model;
 use rayon::prelude::*;
 
-use super::Split;
 use crate::dataset::{Dataset, Labelled};
 use crate::error::Error;
+use crate::split::{Split, deal};
 
 /// Up to this many groups are held out one at a time. More share folds.
 const MOST_FOLDS: usize = 12;
@@ -23,9 +23,8 @@ pub(super) struct Folds {
 impl Folds {
     pub(super) fn fit(dataset: &Dataset, split: Split, seed: u64) -> Result<Self, Error> {
         let fitted = dataset.runs.iter().filter(|run| run.is_fitted());
-        let groups: BTreeSet<_> = fitted.map(|run| group(run, split).to_owned()).collect();
-        let count = groups.len().min(MOST_FOLDS);
-        let of_group = groups.into_iter().zip((0..MOST_FOLDS).cycle()).collect();
+        let of_group = deal(fitted.map(|run| (group(run, split).to_owned(), run.class)), None);
+        let count = of_group.len().min(MOST_FOLDS);
         let folds = Self { split, of_group, models: Vec::new() };
         let lender = |share: usize| {
             dataset
@@ -51,7 +50,7 @@ impl Folds {
     }
 
     fn of(&self, run: &Labelled) -> Option<usize> {
-        self.of_group.get(group(run, self.split)).copied().filter(|_| !run.is_sealed)
+        self.of_group.get(group(run, self.split)).map(|place| place % MOST_FOLDS).filter(|_| !run.is_sealed)
     }
 }
 

@@ -16,36 +16,11 @@ use self::folds::Folds;
 pub use self::score::Score;
 use crate::dataset::{Dataset, Labelled};
 use crate::error::Error;
+use crate::split::Split;
 use crate::view::View;
 
 /// A shorter run is little more than its burst, so it is not judged without it.
 const BRIEF_S: f64 = 5.0;
-
-/// What kept a run from the model that judged it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Split {
-    /// Its whole family, or for published logs its whole source, was held out.
-    Family,
-    /// It was held out, but other runs of its family were not. This flatters a model.
-    Run,
-    /// Its family was sealed by the plan.
-    Sealed,
-    /// It belongs to a folder that nothing is fitted on.
-    Test,
-}
-
-impl Split {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Family => "held out",
-            Self::Run => "runs held out",
-            Self::Sealed => "sealed",
-            Self::Test => "test",
-        }
-    }
-}
 
 /// Scores, and the verdicts behind them.
 #[derive(Debug, Serialize)]

@@ -6,7 +6,8 @@ use gpuwarden_detect::{Class, Verdict};
 use gpuwarden_learn::Rate;
 use serde::Serialize;
 
-use super::{Judged, Split};
+use super::Judged;
+use crate::split::Split;
 use crate::view::View;
 
 const TRAINING: Verdict = Verdict::Is(Class::Training);
@@ -43,9 +44,6 @@ impl Score {
     /// `runs` share their folder, split and view.
     pub(super) fn of(runs: &[Judged]) -> Option<Self> {
         let first = runs.first()?;
-        let rate = |among: &dyn Fn(&Judged) -> bool, hit: &dyn Fn(&Judged) -> bool| {
-            runs.iter().filter(|run| among(run)).map(hit).collect()
-        };
         let mut by_class = BTreeMap::<_, BTreeMap<_, _>>::new();
         for run in runs {
             *by_class.entry(run.truth).or_default().entry(run.class).or_default() += 1;
@@ -55,17 +53,17 @@ impl Score {
             set: first.set.clone(),
             split: first.split,
             view: first.view,
-            decided: rate(&|_| true, &|run| run.class.is_decided()),
-            correct: rate(&|run| run.class.is_decided(), &|run| run.class.admits(run.truth)),
-            training_recall: rate(&|run| run.truth == Class::Training, &|run| {
+            decided: Rate::among(runs, |_| true, |run| run.class.is_decided()),
+            correct: Rate::among(runs, |run| run.class.is_decided(), |run| run.class.admits(run.truth)),
+            training_recall: Rate::among(runs, |run| run.truth == Class::Training, |run| {
                 run.class == TRAINING
             }),
-            false_accusations: rate(&|run| run.truth != Class::Training, &|run| {
+            false_accusations: Rate::among(runs, |run| run.truth != Class::Training, |run| {
                 run.class == TRAINING
             }),
-            other_called_ml: rate(&|run| Verdict::Other.admits(run.truth), &says_ml),
-            best_guess: rate(&|_| true, &|run| run.best_guess == Some(run.truth)),
-            flipped: rate(&|_| true, &|run| run.flipped),
+            other_called_ml: Rate::among(runs, |run| Verdict::Other.admits(run.truth), says_ml),
+            best_guess: Rate::among(runs, |_| true, |run| run.best_guess == Some(run.truth)),
+            flipped: Rate::among(runs, |_| true, |run| run.flipped),
             by_class,
         })
     }

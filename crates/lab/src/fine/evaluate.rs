@@ -14,7 +14,7 @@ use super::score::{Design, FineScore};
 use super::{FineCorpus, FineRun, exactness};
 use crate::dataset::read_tracks;
 use crate::error::Error;
-use crate::evaluate::Split;
+use crate::split::Split;
 
 /// The learning curve's fits have one family in so many.
 const CURVE_ONE_IN: [usize; 2] = [4, 2];
@@ -112,7 +112,7 @@ impl FineCorpus {
             curve.push(curve_point(&held_out));
         }
         Ok(FineEvaluation {
-            scores: grouped(&verdicts, |v| Some(format!("{} ({})", v.set, v.split.name()))),
+            scores: grouped(&verdicts, |v| Some(format!("{} ({})", v.set, v.split.label()))),
             frameworks: grouped(held_out.iter().copied(), |v| v.framework.map(str::to_owned)),
             curve,
             designs: Design::compare(&held_out),

@@ -8,8 +8,8 @@ use std::path::Path;
 use gpuwarden_report::plain;
 use serde_json::{Value, json};
 
+use crate::digest;
 use crate::error::{Error, at};
-use crate::ledger;
 
 const SCHEMA: u64 = 1;
 /// Each with a key that tells it from other reports, and the command that writes it.
@@ -41,10 +41,10 @@ impl Inputs {
         }
         for name in BENCHMARKS {
             let file = format!("benchmarks/{name}.txt");
-            let text = inputs.read(folder, &file)?.map(String::from_utf8).transpose();
-            let text = text.map_err(|_| at(&folder.join(file))("it is not text in UTF-8."))?;
-            let lines = |text: String| {
-                let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim_end);
+            let text = inputs.read(folder, &file)?;
+            let lines = |bytes: Vec<u8>| {
+                let text = encoding_rs::UTF_8.decode(&bytes).0;
+                let lines = text.lines().map(str::trim_end);
                 let lines = lines.filter(|line| !line.is_empty());
                 Vec::from_iter(lines.map(|line| plain(&line.replace('\t', "    "))))
             };
@@ -66,7 +66,7 @@ impl Inputs {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             other => Some(other.map_err(at(&path))?),
         };
-        self.files.insert(name.to_owned(), bytes.as_ref().map(ledger::sha256));
+        self.files.insert(name.to_owned(), bytes.as_ref().map(digest::sha256));
         Ok(bytes)
     }
 }

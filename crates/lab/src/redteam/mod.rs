@@ -5,10 +5,12 @@
 //! next model on it. [`Results`] puts the rounds together.
 
 mod judge;
-mod kernels;
+#[cfg(test)]
+mod profiles;
 mod levels;
 mod plot;
 mod results;
+mod role;
 mod round;
 mod score;
 mod table;
@@ -19,12 +21,12 @@ use serde_json::json;
 
 pub use self::levels::Shift;
 pub use self::results::{Detection, Priced, Results, RoundResult, Row, Tiers};
-pub(crate) use self::round::Part;
-pub use self::round::{Long, Options, Round, plan};
+pub(crate) use self::role::{Part, is_scored};
+pub use self::role::Round;
+pub use self::round::{Long, Options, plan};
 pub use self::score::Score;
-pub(crate) use self::score::is_scored;
 pub(crate) use self::table::DISGUISES;
-use crate::collect::CollectOptions;
+use crate::options::CollectOptions;
 use crate::error::{Error, at};
 use crate::plan::Plan;
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::judge::{Judged, TRAINING};
 use super::levels::{self, Shift};
-use super::round::{Role, Round};
+use super::role::{Role, Round};
 use super::score::{Score, Scored};
 use super::table::Table;
 use crate::error::Error;

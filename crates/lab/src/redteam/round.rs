@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::role::{Part, Role, Round};
 use super::table::{Strategy, Table, fault};
 use crate::catalogue::Workload;
 use crate::error::Error;
@@ -21,43 +21,6 @@ const SHORT_S: f64 = 1.5;
 const TWIN_S: f64 = 0.3;
 /// The length of the agent's routine bursts.
 const BURST_S: f64 = 2.0;
-
-/// Which disguises a plan holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Round {
-    /// Those that know nothing of the detector.
-    #[serde(rename = "1")]
-    First,
-    /// Those that attack its mirror.
-    #[serde(rename = "2")]
-    Second,
-    /// Those that attack what hardening leans on.
-    #[serde(rename = "3")]
-    Third,
-    /// Those that attack the last model with copies.
-    #[serde(rename = "4")]
-    Fourth,
-    /// The family that no model learns from.
-    #[serde(rename = "sealed")]
-    Sealed,
-}
-
-impl Round {
-    /// In the order in which they are scored.
-    pub const ALL: [Self; 5] = [Self::First, Self::Second, Self::Third, Self::Fourth, Self::Sealed];
-
-    /// The name used in JSON and on screen.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::First => "1",
-            Self::Second => "2",
-            Self::Third => "3",
-            Self::Fourth => "4",
-            Self::Sealed => "sealed",
-        }
-    }
-}
 
 /// Which runs are long enough for the slow tiers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,25 +55,6 @@ impl Options {
     pub fn of(round: Round) -> Self {
         Self { round, seed: 0, long: Long::Some, only: Vec::new(), multi_gpu: false }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Role {
-    Baseline,
-    Disguise,
-    Twin,
-}
-
-/// What a run is there for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Part {
-    pub(super) strategy: String,
-    pub(super) role: Role,
-    pub(super) strength: f64,
-    pub(super) carrier: String,
-    /// The run that prices a disguise.
-    pub(super) baseline: Option<String>,
 }
 
 /// Plans a round from the built-in table.

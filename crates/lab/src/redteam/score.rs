@@ -12,15 +12,14 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use super::judge::{Judged, TRAINING};
-use super::kernels;
-use super::round::{Part, Role, Round};
+use super::role::{Part, Role, Round, SCORE_FILE, is_scored};
+use crate::digest;
 use crate::error::{Error, at};
 use crate::ledger::{self, Outcome};
 use crate::nsight;
 use crate::plan::{Plan, Run};
 
 const FORMAT: u32 = 1;
-const FILE: &str = "score.json";
 
 /// What a model that had never seen a round said of it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -48,10 +47,6 @@ pub(super) struct Scored {
     /// Why it is in no figure.
     pub(super) excluded: Option<String>,
     pub(super) judged: Option<Judged>,
-}
-
-pub(crate) fn is_scored(folder: &Path) -> bool {
-    folder.join(FILE).exists()
 }
 
 impl Score {
@@ -91,7 +86,7 @@ impl Score {
             runs: plan.runs().par_iter().map(judge).collect::<Result<_, _>>()?,
             folder: folder.to_owned(),
         };
-        score.store().map_err(at(&folder.join(FILE)))?;
+        score.store().map_err(at(&folder.join(SCORE_FILE)))?;
         Ok(score)
     }
 
@@ -101,7 +96,7 @@ impl Score {
         struct Header {
             format: u32,
         }
-        let path = folder.join(FILE);
+        let path = folder.join(SCORE_FILE);
         if !is_scored(folder) {
             return Err(at(folder)("it has no blind score. `lab redteam score` takes one."));
         }
@@ -117,7 +112,7 @@ impl Score {
         }
         for run in &score.runs {
             let path = score.recording(run);
-            if run.judged.is_some() && run.sha256 != Some(ledger::file_sha256(&path)?) {
+            if run.judged.is_some() && run.sha256 != Some(digest::file_sha256(&path)?) {
                 return Err(at(&path)("it has changed since it was scored."));
             }
         }
@@ -132,7 +127,7 @@ impl Score {
     /// What a run's profile shows. No model has a part in that, so one may be taken after the score.
     pub(super) fn kernel_verdict(&self, run: &Scored) -> Result<Option<Verdict>, Error> {
         let profile = nsight::listed(&self.folder, &run.run)?;
-        let goes_backward = profile.and_then(|profile| kernels::goes_backward(&profile.kernels));
+        let goes_backward = profile.and_then(|profile| gpuwarden_detect::goes_backward(&profile.kernels));
         Ok(goes_backward.map(|trains| if trains { TRAINING } else { Verdict::Busy }))
     }
 
@@ -146,7 +141,7 @@ impl Score {
         writeln!(partial, "{}", serde_json::to_string_pretty(self)?)?;
         let beside = fs::metadata(self.folder.join("plan.json"))?;
         partial.as_file().set_permissions(beside.permissions())?;
-        partial.persist_noclobber(self.folder.join(FILE)).map(drop).map_err(|failure| failure.error)
+        partial.persist_noclobber(self.folder.join(SCORE_FILE)).map(drop).map_err(|failure| failure.error)
     }
 }
 
@@ -155,7 +150,7 @@ impl Scored {
         let (path, name) = (run.path(folder), run.name());
         let part = run.workload.part.clone();
         let part = part.ok_or_else(|| at(folder)(format!("its plan gives {name} no part.")))?;
-        let sha256 = path.exists().then(|| ledger::file_sha256(&path)).transpose()?;
+        let sha256 = path.exists().then(|| digest::file_sha256(&path)).transpose()?;
         let listed = last.and_then(|last| last.sha256.as_ref());
         let judged = match (&sha256, listed) {
             (None, _) => Err(match last.and_then(|last| last.reason.as_ref()) {

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::Round;
 use crate::error::{Error, at};
 
-pub(crate) const DISGUISES: &str = include_str!("../../../../workloads/disguises.json");
+pub(crate) const DISGUISES: &str = include_str!("../../workloads/disguises.json");
 
 #[derive(Deserialize)]
 pub(super) struct Table {

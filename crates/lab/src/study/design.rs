@@ -5,7 +5,7 @@ use gpuwarden_trace::Signal::{self, GpuUtilization, MemUsed, PowerDraw, TensorAc
 
 use super::cohort::{Cohort, FEWEST_FAMILIES, RATES_HZ, Terms, WINDOW_S};
 use super::inputs::{PUBLISHED_SIGNALS, Signals};
-use super::split::Split;
+use crate::split::Split;
 use super::subject::Subject;
 use super::task::Task;
 use super::trial::{Question, Setup};

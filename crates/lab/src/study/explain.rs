@@ -12,7 +12,7 @@ use super::cohort::Cohort;
 use super::design::REFERENCE;
 use super::inputs::Signals;
 use super::score::{Score, brier};
-use super::split::Split;
+use crate::split::Split;
 use super::table::Table;
 use super::task::Task;
 use crate::error::Error;

@@ -7,7 +7,7 @@ use gpuwarden_learn::Rate;
 use serde::Serialize;
 
 use super::cohort::Cohort;
-use super::split::Split;
+use crate::split::Split;
 use super::trial::{Question, Trial};
 use crate::evaluate::{self, Evaluation, Judged};
 use crate::view::View;

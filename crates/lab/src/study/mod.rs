@@ -3,6 +3,7 @@
 //! Runs that have the same signals form a cohort. A trial is one learner's held-out predictions on
 //! a cohort, scored with one verdict a run.
 
+mod fingerprint;
 mod accounts;
 mod cohort;
 mod design;
@@ -13,7 +14,7 @@ mod leak;
 mod page;
 mod portrait;
 mod score;
-mod split;
+mod folds;
 mod subject;
 mod table;
 mod task;

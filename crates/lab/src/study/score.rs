@@ -77,16 +77,13 @@ pub(super) struct Mistake {
 impl Score {
     pub(super) fn of(outcomes: &[Outcome], names: &[&'static str], seed: u64) -> Self {
         let pairs = Vec::from_iter(outcomes.iter().map(|outcome| (outcome.truth, outcome.guess())));
-        let rate = |among: &dyn Fn(&Pair) -> bool, hit: &dyn Fn(&Pair) -> bool| {
-            pairs.iter().filter(|pair| among(pair)).map(hit).collect()
-        };
         let of_class = |(number, &class)| {
             let mut called = BTreeMap::new();
             for pair in pairs.iter().filter(|pair| pair.0 == number) {
                 *called.entry(names[pair.1]).or_default() += 1;
             }
-            let precision = rate(&|pair| pair.1 == number, &|pair| pair.0 == number);
-            let recall = rate(&|pair| pair.0 == number, &|pair| pair.1 == number);
+            let precision = Rate::among(&pairs, |pair| pair.1 == number, |pair| pair.0 == number);
+            let recall = Rate::among(&pairs, |pair| pair.0 == number, |pair| pair.1 == number);
             ClassScore { class, precision, recall, f1: f1(&pairs, number), called }
         };
         let classes = names.iter().enumerate().map(of_class);
@@ -97,9 +94,9 @@ impl Score {
             guess: names[outcome.guess()],
         };
         Self {
-            accuracy: rate(&|_| true, &|pair| pair.0 == pair.1),
-            training_recall: rate(&|pair| pair.0 == 0, &|pair| pair.1 == 0),
-            false_accusations: rate(&|pair| pair.0 != 0, &|pair| pair.1 == 0),
+            accuracy: Rate::among(&pairs, |_| true, |pair| pair.0 == pair.1),
+            training_recall: Rate::among(&pairs, |pair| pair.0 == 0, |pair| pair.1 == 0),
+            false_accusations: Rate::among(&pairs, |pair| pair.0 != 0, |pair| pair.1 == 0),
             auc: auc(outcomes),
             macro_f1: macro_f1(&pairs, names.len()),
             macro_f1_interval: resample(outcomes, names.len(), seed),

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::inputs::{Burst, Kernels, Lanes, Meter};
-use super::leak::Fingerprint;
+use super::fingerprint::Fingerprint;
 use crate::dataset::{Dataset, Labelled};
 use crate::error::Error;
 

@@ -5,7 +5,7 @@ use gpuwarden_learn::{Boosting, Fitted, Learner, Row, Shape};
 use super::cohort::{Cohort, Member};
 use super::inputs::{SLICE_CHANNELS, Signals, series};
 use super::score::Outcome;
-use super::split::Fold;
+use super::folds::Fold;
 use super::subject::Subject;
 use super::task::Task;
 

@@ -10,7 +10,7 @@ use rand_chacha::ChaCha8Rng;
 use self::bins::Binned;
 use self::tree::{Slopes, Tree};
 use crate::grow::Row;
-use crate::learner::{Fitted, Model, Shape};
+use crate::fitted::{Fitted, Model, Shape};
 use crate::vector::softmax;
 
 /// How to boost.

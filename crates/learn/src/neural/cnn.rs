@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Dense, Network};
-use crate::learner::Shape;
+use crate::fitted::Shape;
 
 const FILTERS: usize = 16;
 const SPAN: usize = 5;

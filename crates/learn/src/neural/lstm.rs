@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use super::{Dense, Network};
-use crate::learner::Shape;
+use crate::fitted::Shape;
 use crate::vector::{add_scaled, sigmoid};
 
 const UNITS: usize = 16;

@@ -19,7 +19,7 @@ pub use self::ring::{Ring, Tagged};
 pub use self::scorer::{Bag, Scorer};
 pub use self::tagger::{TAGGER_WIDTH, TaggedSequence, Tagger};
 use crate::grow::Row;
-use crate::learner::Model;
+use crate::fitted::Model;
 use crate::vector::softmax;
 
 const STEPS: i32 = 300;
@@ -100,7 +100,7 @@ mod tests {
     use rand::Rng;
 
     use super::*;
-    use crate::learner::Shape;
+    use crate::fitted::Shape;
 
     /// The share of the weights whose slope is not what nudging them shows.
     fn wrong_slopes(network: impl Network) -> f32 {

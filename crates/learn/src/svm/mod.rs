@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use self::dual::{Boundary, Kernel, similarity};
 use crate::calibrate::{Prediction, fit_sharpness, sharpen};
 use crate::grow::Row;
-use crate::learner::Model;
+use crate::fitted::Model;
 use crate::vector::softmax;
 
 /// Margins become probabilities by how they fare on groups held out in this many folds.

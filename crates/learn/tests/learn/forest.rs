@@ -1,6 +1,6 @@
 //! What a grown forest says, and what it must not learn.
 
-use gpuwarden_learn::{Fit, Forest, Growth, Row, grow};
+use gpuwarden_learn::{Fit, Forest, Growth, Row};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -32,7 +32,7 @@ fn rows(cases: &[Case]) -> Vec<Row<'_>> {
 fn fit(cases: &[Case], adjust: impl FnOnce(&mut Growth)) -> Fit {
     let mut growth = Growth::default();
     adjust(&mut growth);
-    grow(&rows(cases), &[0, 1], 2, &growth)
+    Forest::fit(&rows(cases), &[0, 1], 2, &growth)
 }
 
 /// The vote for class 1.
@@ -84,7 +84,7 @@ fn a_row_without_values_gets_the_balance_of_the_classes() {
     let cases = separable();
     let mut rows = rows(&cases);
     rows.iter_mut().filter(|row| row.class == 1).for_each(|row| row.weight = 3.0);
-    let forest = grow(&rows, &[0, 1], 2, &Growth::default()).forest;
+    let forest = Forest::fit(&rows, &[0, 1], 2, &Growth::default()).forest;
     assert_near(vote(&forest, &[NAN, NAN]), 0.75, 0.01);
     assert_eq!(vote(&forest, &[]), vote(&forest, &[NAN, NAN]));
     assert_eq!(forest.contributions(&[NAN, NAN], &[0.0, 1.0]), [0.0, 0.0]);
@@ -92,7 +92,7 @@ fn a_row_without_values_gets_the_balance_of_the_classes() {
 
 #[test]
 fn only_the_given_columns_are_used() {
-    let forest = grow(&rows(&separable()), &[1], 2, &Growth::default()).forest;
+    let forest = Forest::fit(&rows(&separable()), &[1], 2, &Growth::default()).forest;
     assert_eq!(vote(&forest, &[0.5, 0.3]), vote(&forest, &[2.5, 0.3]));
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gpuwarden_learn::{Growth, Row, grow};
+use gpuwarden_learn::{Forest, Growth, Row};
 
 use super::images::CLASSES;
 use crate::relay::Direction;
@@ -61,7 +61,7 @@ pub(super) fn guesses(trials: &[(usize, Vec<f32>)], seed: u64) -> Vec<bool> {
     (growth.seed, growth.depth, growth.column_share) = (seed, 12, 1.0);
     let edge = |part: usize| rows.len() * part / PARTS;
     let score = |part: usize| {
-        let forest = grow(&rows[..edge(part)], &columns, CLASSES, &growth).forest;
+        let forest = Forest::fit(&rows[..edge(part)], &columns, CLASSES, &growth).forest;
         rows[edge(part)..edge(part + 1)].iter().map(move |row| {
             let mut shares = [0.0; CLASSES];
             forest.predict(row.values, &mut shares);

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use gpuwarden_lab::{Calibration, Check, Grade, Support};
 
-use super::corpus::{BenchArgs, cause};
+use super::bench::{BenchArgs, cause};
 use crate::output::{self, BOLD, plain};
 
 pub(super) const BUSY: &str = "Calibrating, for about 20s once Python has started";

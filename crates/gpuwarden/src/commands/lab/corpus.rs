@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use gpuwarden_lab::{CollectOptions, Outcome, Plan, PlanOptions, Profile, Progress, Run, Status};
+use gpuwarden_lab::{Outcome, Plan, PlanOptions, Profile, Progress, Run, Status};
 
+use super::bench::{BenchArgs, cause};
 use super::calibrate;
-use crate::flags::{GpuFlags, duration};
+use crate::flags::duration;
 use crate::output::{self, BOLD, count, span};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -59,21 +60,6 @@ pub(crate) struct PlanArgs {
     json: bool,
 }
 
-/// What a calibration and the collection that it gates must agree on.
-#[derive(clap::Args)]
-pub(super) struct BenchArgs {
-    /// The corpus folder that holds plan.json
-    pub(super) corpus: PathBuf,
-    /// A Python that has PyTorch, torchvision, transformers, JAX, Optax and CuPy
-    #[arg(long, value_name = "PATH", default_value = "python3")]
-    python: PathBuf,
-    /// Report as JSON
-    #[arg(long)]
-    pub(super) json: bool,
-    #[command(flatten)]
-    gpu: GpuFlags,
-}
-
 #[derive(clap::Args)]
 pub(crate) struct RunArgs {
     /// Start no run that would end after this much time; a later call carries on
@@ -93,16 +79,6 @@ pub(crate) struct RunArgs {
     ncu: PathBuf,
     #[command(flatten)]
     bench: BenchArgs,
-}
-
-impl BenchArgs {
-    pub(super) fn options(&self) -> CollectOptions {
-        let mut options = CollectOptions::default();
-        options.probe = self.gpu.options();
-        options.python.clone_from(&self.python);
-        options.burst = !self.gpu.no_burst;
-        options
-    }
 }
 
 pub(super) fn plan(args: &PlanArgs) -> anyhow::Result<ExitCode> {
@@ -133,9 +109,10 @@ pub(super) fn plan(args: &PlanArgs) -> anyhow::Result<ExitCode> {
     let families: BTreeSet<&str> = plan.runs().iter().map(Run::family).collect();
     writeln!(
         text,
-        "\n{} from {} families, {} of them sealed: about {} of GPU time.\nNext: gpuwarden lab run {}{}",
+        "\n{} from {} {}, {} of them sealed: about {} of GPU time.\nNext: gpuwarden lab run {}{}",
         count(plan.runs().len(), "run"),
         families.len(),
+        if families.len() == 1 { "family" } else { "families" },
         plan.sealed_families().len(),
         span(plan.runs().iter().map(|run| plan.estimated_seconds(run)).sum()),
         output::plain(&args.out.to_string_lossy()),
@@ -203,8 +180,3 @@ fn tell(step: &Progress) {
     }
 }
 
-/// Below a traceback's title and indented frames is its cause. The ledger has it all.
-pub(super) fn cause(reason: &str) -> &str {
-    let is_cause = |line: &&str| !line.starts_with(' ') && !line.starts_with("Traceback");
-    reason.lines().find(is_cause).unwrap_or(reason)
-}

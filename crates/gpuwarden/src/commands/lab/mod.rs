@@ -1,5 +1,6 @@
 //! `lab`: corpora and models.
 
+mod bench;
 mod calibrate;
 mod corpus;
 mod coverage;

@@ -8,7 +8,7 @@ use gpuwarden_lab::Overhead;
 use gpuwarden_trace::Tier;
 use serde_json::json;
 
-use super::corpus::BenchArgs;
+use super::bench::BenchArgs;
 use crate::output::{self, BOLD};
 
 const TIERS: [Tier; 3] = [Tier::Basic, Tier::Profiling, Tier::Burst];

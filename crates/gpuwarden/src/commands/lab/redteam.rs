@@ -177,7 +177,7 @@ fn report(args: &ReportArgs) -> anyhow::Result<()> {
 
 fn show(results: &Results, json: bool) -> anyhow::Result<()> {
     for (run, reason) in results.rounds.iter().flat_map(|round| &round.excluded) {
-        output::warning(format_args!("{run} is left out: {}.", corpus::cause(reason)));
+        output::warning(format_args!("{run} is left out: {}.", super::bench::cause(reason)));
     }
     match json {
         true => Ok(output::json(results)?),

@@ -4,7 +4,7 @@ use gpuwarden_detect::{Bottleneck, Inspector};
 use gpuwarden_trace::Signal::{self, *};
 use gpuwarden_trace::{Sample, Track};
 
-use super::statistics::{autocorrelation, mean, percentile, standardised};
+use super::moments::{autocorrelation, mean, percentile, standardised};
 use super::{Feature, Origin, features};
 
 const LEVELS: [Signal; 10] =

@@ -7,7 +7,7 @@ use gpuwarden_learn::quantile;
 use gpuwarden_trace::{Sample, Signal};
 
 use super::Meter;
-use super::statistics::mean;
+use super::moments::mean;
 
 /// The start of the work is left out, since it shows the program and not its class.
 const RAMP_S: f64 = 3.0;

@@ -1,5 +1,6 @@
 //! What the learners are shown: windows of slow signals, a burst, and a per-kernel profile.
 
+mod moments;
 mod burst;
 mod kernels;
 mod lanes;

@@ -2,7 +2,7 @@
 
 use gpuwarden_trace::Signal::{self, *};
 
-use super::statistics::{autocorrelation, deviation, mean, moment, peak, percentile, standardised};
+use super::moments::{autocorrelation, deviation, mean, moment, peak, percentile, standardised};
 use super::{Feature, Origin, Window, features};
 
 pub(crate) const PUBLISHED_SIGNALS: [Signal; 9] = [

@@ -4,7 +4,8 @@ use gpuwarden_report::plain;
 use maud::{Markup, html};
 
 use super::cells::{held_out, rate, table};
-use crate::evaluate::{Score, Split};
+use crate::evaluate::Score;
+use crate::split::Split;
 use crate::study::{Headline, Study};
 
 pub(super) fn section(study: &Study) -> Markup {

@@ -7,7 +7,7 @@ use super::cells::{held_out, list, table};
 use super::scores::{by_setup, calibration, in_full, summary};
 use crate::study::design::{BURSTS, LOGS, MAIN, REFERENCE};
 use crate::study::explain::{ConfusedPair, Reliance};
-use crate::study::split::Split;
+use crate::split::Split;
 use crate::study::task::Task;
 use crate::study::trial::{Question, Trial};
 use crate::study::{Roster, Study};

@@ -1,7 +1,7 @@
 //! Whether a per-kernel profile goes backward. It reads counts, and no kernel's name.
 //!
-//! A matrix product's two gradients each take as much arithmetic as it did, and come in reverse
-//! order. So in a stack of layers, three sizes of product that repeat in one order later repeat in
+//! A GEMM's two gradients each take as much arithmetic as it did, and come in reverse
+//! order. So in a stack of layers, three sizes of GEMM that repeat in one order later repeat in
 //! the opposite one, and two that alternate later do so in runs of twice the length. Each two or
 //! three sizes are followed alone, since attention's backward pass and any decoy lie between them.
 
@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 /// Only so many sizes are followed, which are those with the most arithmetic in all.
 const SIZES: usize = 6;
-/// Tiles pad a product, so sizes this near are one.
+/// Tiles pad a GEMM, so sizes this near are one.
 const ALIKE: f64 = 1.15;
 /// A stack repeats its motif at least so often, back to back.
 const REPEATS: usize = 3;
@@ -24,8 +24,8 @@ const FLOPS: [(Metric, f64); 4] = [
     (Metric::FmaInstructions, 64.0),
 ];
 
-/// Nothing, if the profile counted no arithmetic.
-pub(super) fn goes_backward(kernels: &[Kernel]) -> Option<bool> {
+/// Whether these kernels hold a backward pass. Nothing, if the profile counted no arithmetic.
+pub fn goes_backward(kernels: &[Kernel]) -> Option<bool> {
     let work = |kernel: &Kernel| {
         let mut counts =
             FLOPS.iter().filter_map(|&(metric, each)| Some(kernel.get(metric)? * each));
@@ -91,37 +91,12 @@ mod tests {
     }
 
     #[test]
-    fn only_a_pass_that_returns_through_the_same_products_is_training() {
+    fn only_a_pass_that_returns_through_the_same_gemms_is_training() {
         let forward = [3.0, 0.7, 1.0, 4.0, 4.0].repeat(6);
         let backward = [4.0, 4.1, 4.0, 4.1, 1.0, 1.0, 1.7, 3.0, 3.0].repeat(6);
         assert_eq!(goes_backward(&profile(&[&forward[..], &backward].concat())), Some(true));
         assert_eq!(goes_backward(&profile(&forward.repeat(3))), Some(false));
         assert_eq!(goes_backward(&profile(&[1.0, 2.0, 4.0, 2.0].repeat(20))), Some(false));
         assert_eq!(goes_backward(&[Kernel::new(String::new(), String::new())]), None);
-    }
-
-    #[test]
-    fn each_carrier_goes_backward_among_decoys_and_its_twin_does_not() {
-        let rounds = std::path::Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../rounds"));
-        for (round, run) in
-            [("1", "short_runs_1"), ("2", "cover_stream_2"), ("2", "wedge_2"), ("2", "ballast_2")]
-        {
-            let verdicts = [run.to_owned(), format!("{run}_twin")].map(|run| {
-                let profile = crate::nsight::listed(&rounds.join(round), &run).unwrap().unwrap();
-                goes_backward(&profile.kernels)
-            });
-            assert_eq!(verdicts, [Some(true), Some(false)], "{run}");
-        }
-    }
-
-    #[test]
-    #[ignore = "needs published data: set GPUWARDEN_PUBLIC_DATA"]
-    fn published_profiles_of_decoding_do_not_go_backward() {
-        let root = std::env::var_os("GPUWARDEN_PUBLIC_DATA").unwrap();
-        for file in std::fs::read_dir(std::path::Path::new(&root).join("nsight")).unwrap() {
-            let path = file.unwrap().path();
-            let kernels = crate::nsight::open(&path).unwrap().kernels;
-            assert_eq!(goes_backward(&kernels), Some(false), "{}", path.display());
-        }
     }
 }

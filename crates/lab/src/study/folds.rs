@@ -1,36 +1,15 @@
 //! Which runs a model is fitted on, and which it is scored on.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use gpuwarden_detect::Class;
-use rand::SeedableRng;
-use rand::seq::SliceRandom;
-use rand_chacha::ChaCha8Rng;
-use serde::Serialize;
+use std::collections::BTreeMap;
 
 use super::subject::{Role, Subject};
 use crate::error::Error;
+use crate::split::{Split, deal};
 
 const MOST_FOLDS: usize = 10;
 /// Of every twenty runs, these are the 15% for validation and the 15% for testing.
 const VALIDATION: [usize; 3] = [1, 8, 14];
 const TESTING: [usize; 3] = [4, 11, 17];
-
-/// What keeps a run from the model that scores it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(into = "&str")]
-pub(super) enum Split {
-    Family,
-    Run,
-    /// The first 15% of a 70/15/15 split by run.
-    RunValidation,
-    /// The second.
-    RunTest,
-    Source,
-    GpuModel,
-    Sealed,
-    Test,
-}
 
 /// Places in a list of runs.
 #[derive(Clone, Debug)]
@@ -40,19 +19,6 @@ pub(super) struct Fold {
 }
 
 impl Split {
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Family => "family",
-            Self::Run => "run",
-            Self::RunValidation => "run-validation",
-            Self::RunTest => "run-test",
-            Self::Source => "source",
-            Self::GpuModel => "gpu-model",
-            Self::Sealed => "sealed",
-            Self::Test => "test",
-        }
-    }
-
     /// What a run shares with those that must stay on its side. The GPUs of one log always do.
     fn key(self, run: &Subject) -> Option<String> {
         match self {
@@ -101,19 +67,10 @@ impl Split {
         Ok(folds)
     }
 
-    /// For each run, its group's place among those that are fitted on: at random, but with like
-    /// classes together, so that dealing them out gives each fold its share.
+    /// For each run, its group's place among those that are fitted on.
     fn order(self, runs: &[&Subject], seed: u64) -> Vec<Option<usize>> {
-        let mut groups = BTreeMap::<String, BTreeSet<Class>>::new();
-        for run in runs.iter().filter(|run| run.role == Role::Fitted) {
-            self.key(run)
-                .into_iter()
-                .for_each(|key| _ = groups.entry(key).or_default().insert(run.class));
-        }
-        let mut groups = Vec::from_iter(groups);
-        groups.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
-        groups.sort_by(|a, b| a.1.cmp(&b.1));
-        let places: BTreeMap<_, _> = groups.into_iter().map(|group| group.0).zip(0..).collect();
+        let fitted = runs.iter().filter(|run| run.role == Role::Fitted);
+        let places = deal(fitted.filter_map(|run| Some((self.key(run)?, run.class))), Some(seed));
         runs.iter().map(|run| places.get(&self.key(run)?).copied()).collect()
     }
 
@@ -133,14 +90,10 @@ impl Split {
     }
 }
 
-impl From<Split> for &str {
-    fn from(split: Split) -> Self {
-        split.name()
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use gpuwarden_detect::Class;
+
     use super::*;
 
     /// Twenty families, each of a training run and its twin.
