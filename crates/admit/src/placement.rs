@@ -7,7 +7,7 @@ use std::{fs, iter};
 
 use gpuwarden_monitor::{Flow, follow};
 use gpuwarden_probe::{Event, Feed, Problem};
-use gpuwarden_trace::{Process, Sample, Track, now_ns};
+use gpuwarden_trace::{GpuStream, Process, Sample, now_ns};
 
 use crate::{
     Card, Decision, Demand, Error, Hold, Mode, Occupant, Policy, Reservation, Reservations, Tenant,
@@ -70,7 +70,7 @@ impl GpuSnapshot {
         mode: Mode,
         proc: Option<&Path>,
     ) -> Result<Vec<Self>, Error> {
-        let new = |track: &Track| Observed {
+        let new = |track: &GpuStream| Observed {
             card: Card { gpu: track.gpu.clone(), mode, ..Card::default() },
             ..Observed::default()
         };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuwarden_trace::{Sample, Signal, Track};
+use gpuwarden_trace::{GpuStream, Sample, Signal};
 
 use crate::card::{IDLE_PCT, Readings};
 
@@ -19,7 +19,7 @@ struct Span {
 
 impl Trace {
     /// Takes in a sample.
-    pub fn add(&mut self, track: &Track, sample: &Sample) {
+    pub fn add(&mut self, track: &GpuStream, sample: &Sample) {
         let span = self.0.entry(track.number).or_default();
         span.peak_mb = span.peak_mb.into_iter().chain(sample.get(Signal::MemUsed)).reduce(f64::max);
         let is_busy = sample.get(Signal::GpuUtilization).is_some_and(|pct| pct > IDLE_PCT);

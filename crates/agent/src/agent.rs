@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gpuwarden_audit::{Baseline, Policy};
 use gpuwarden_detect::Verdict;
 use gpuwarden_probe::Event;
-use gpuwarden_trace::{Gpu, Metadata, Sample, Track, format_time, now_ns};
+use gpuwarden_trace::{Gpu, GpuStream, Metadata, Sample, format_time, now_ns};
 
 use crate::alert::{Alert, AlertContext};
 use crate::exporter::Exporter;
@@ -88,7 +88,7 @@ impl<'a> Agent<'a> {
     }
 
     /// Notes that a feed has opened, with these cards and this header for its recordings.
-    pub fn attach(&mut self, cards: &[Arc<Track>], header: Metadata) {
+    pub fn attach(&mut self, cards: &[Arc<GpuStream>], header: Metadata) {
         self.driver_problem = None;
         cards.iter().for_each(|track| _ = self.ledger(track));
         self.store.iter_mut().for_each(|store| store.describe(&header));
@@ -135,7 +135,7 @@ impl<'a> Agent<'a> {
         self.follow_instances(track.number, event);
     }
 
-    fn ledger(&mut self, track: &Arc<Track>) -> &mut GpuLedger<'a> {
+    fn ledger(&mut self, track: &Arc<GpuStream>) -> &mut GpuLedger<'a> {
         let Config { host, renames, baseline, .. } = &self.config;
         self.gpus.entry(track.number).or_insert_with(|| {
             let own = track.gpu.host.clone().filter(|_| !renames);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gpuwarden_audit::{Baseline, Span, SpanAccumulator, Tenant};
 use gpuwarden_detect::{Class, LiveVerdict, Verdict, is_polled};
-use gpuwarden_trace::{Gpu, Sample, Signal, Track};
+use gpuwarden_trace::{Gpu, GpuStream, Sample, Signal};
 
 use crate::alert::Alerts;
 use crate::status::GpuStatus;
@@ -38,7 +38,7 @@ const DEAD: &str = "The profiling counters read zero under load.";
 const SILENT: &str = "no reading came.";
 
 pub(crate) struct GpuLedger<'b> {
-    track: Arc<Track>,
+    track: Arc<GpuStream>,
     pub(crate) gpu: Gpu,
     baseline: Option<&'b Baseline>,
     accumulator: SpanAccumulator<'b>,
@@ -62,7 +62,7 @@ pub(crate) struct Interval {
 }
 
 impl<'b> GpuLedger<'b> {
-    pub(crate) fn new(track: &Arc<Track>, gpu: Gpu, baseline: Option<&'b Baseline>) -> Self {
+    pub(crate) fn new(track: &Arc<GpuStream>, gpu: Gpu, baseline: Option<&'b Baseline>) -> Self {
         Self {
             track: Arc::clone(track),
             gpu,

@@ -37,7 +37,6 @@
 
 #![forbid(unsafe_code)]
 
-mod time;
 mod burst;
 mod cards;
 mod class;
@@ -48,6 +47,7 @@ mod groups;
 mod jobs;
 mod kernels;
 mod model;
+mod time;
 mod verdict;
 mod windows;
 

@@ -30,4 +30,3 @@ impl Span {
         self.ns() as f64 / 1e9
     }
 }
-

@@ -36,8 +36,7 @@ impl Token {
     /// Whether this value of an `Authorization` header carries it.
     pub fn is_in(&self, header: &str) -> bool {
         header.split_once(' ').is_some_and(|(scheme, token)| {
-            scheme.eq_ignore_ascii_case("bearer")
-                && self.is(token.trim())
+            scheme.eq_ignore_ascii_case("bearer") && self.is(token.trim())
         })
     }
 }

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use gpuwarden_probe::{Event, Feed, Next};
 use gpuwarden_trace::write::Writer;
-use gpuwarden_trace::{Metadata, Sample, Signal, Tier, Track, now_ns};
+use gpuwarden_trace::{GpuStream, Metadata, Sample, Signal, Tier, now_ns};
 
 use crate::catalogue::Workload;
-use crate::options::CollectOptions;
 use crate::error::Error;
+use crate::options::CollectOptions;
 use crate::plan::{Plan, Run};
 use crate::server::{Answer, Ended, Server};
 
@@ -25,10 +25,10 @@ const READING_LIMIT: Duration = Duration::from_secs(5);
 const GROUP: (usize, f64) = (14, 0.95);
 
 /// The selected GPUs, with their sampler and the workload server.
-pub(crate) struct Bench {
+pub(crate) struct RunRecorder {
     feed: Feed,
     /// The first, which runs the workloads for one GPU and takes the bursts.
-    pub(crate) card: Arc<Track>,
+    pub(crate) card: Arc<GpuStream>,
     server: Server,
     burst: bool,
     pub(crate) uses_gpm: bool,
@@ -74,7 +74,7 @@ impl Take {
     }
 }
 
-impl Bench {
+impl RunRecorder {
     pub(crate) fn set_up(options: &CollectOptions) -> Result<Self, Error> {
         let feed = Feed::live(&options.probe)?;
         let card = feed.cards().first().cloned().ok_or(Error::Invalid("there is no GPU".into()))?;
@@ -91,7 +91,7 @@ impl Bench {
         Ok(bench)
     }
 
-    pub(crate) fn cards(&self) -> &[Arc<Track>] {
+    pub(crate) fn cards(&self) -> &[Arc<GpuStream>] {
         self.feed.cards()
     }
 

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use crate::bench::Bench;
+use crate::bench::RunRecorder;
 use crate::calibration::{self, Gate};
 use crate::error::Error;
 use crate::ledger::{self, LEDGER, Outcome, Status};
 use crate::options::CollectOptions;
-use crate::progress::Progress;
 use crate::plan::{Plan, Run};
+use crate::progress::Progress;
 use crate::{nsight, redteam, wide};
 
 /// What one call of [`collect`] did.
@@ -90,13 +90,13 @@ fn open_gate(
     corpus: &Path,
     options: &CollectOptions,
     progress: &mut dyn FnMut(Progress),
-) -> Result<(Bench, Option<String>), Error> {
+) -> Result<(RunRecorder, Option<String>), Error> {
     let bench = if options.calibrate {
         let (calibration, bench) = calibration::take(plan, corpus, options)?;
         progress(Progress::Calibrated(&calibration));
         bench
     } else {
-        Bench::set_up(options)?
+        RunRecorder::set_up(options)?
     };
     let reason = match Gate::find(plan, corpus, &bench)? {
         Gate::Open(hash) => return Ok((bench, Some(hash))),

@@ -13,7 +13,7 @@ use crate::ledger::{self, Outcome, Status};
 use crate::plan::{Plan, Run};
 
 /// A recording must span this share of its planned steady time, less a second.
-const LEAST_LENGTH_SHARE: f64 = 0.8;
+const MIN_LENGTH_SHARE: f64 = 0.8;
 
 /// What became of the runs of every plan that lies beside a dataset's recordings.
 #[derive(Debug, Default, Serialize)]
@@ -157,7 +157,7 @@ impl<'a> Records<'a> {
         let ends = samples.first().zip(samples.last());
         let seconds = ends.map_or(0.0, |(a, b)| b.time_ns.abs_diff(a.time_ns) as f64 / 1e9);
         let planned = self.plan.steady_seconds_of(run);
-        Ok((seconds + 1.0 < LEAST_LENGTH_SHARE * planned)
+        Ok((seconds + 1.0 < MIN_LENGTH_SHARE * planned)
             .then(|| format!("too short: {seconds:.0} s, where {planned:.0} s were planned")))
     }
 }

@@ -14,4 +14,3 @@ pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
 pub(crate) fn file_sha256(path: &Path) -> Result<String, Error> {
     fs::read(path).map(sha256).map_err(at(path))
 }
-

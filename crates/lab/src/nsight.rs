@@ -17,12 +17,12 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 
 use crate::catalogue::Package;
-use crate::progress::Progress;
-use crate::options::CollectOptions;
 use crate::digest;
 use crate::error::{Error, at};
 use crate::ledger::{self, LEDGER, Outcome};
+use crate::options::CollectOptions;
 use crate::plan::{Plan, Run};
+use crate::progress::Progress;
 use crate::server::Answer;
 
 pub(crate) const FOLDER: &str = "kernels";

@@ -16,9 +16,9 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-use crate::options::CollectOptions;
 use crate::error::{Error, at};
 use crate::ledger::{self, OVERHEADS};
+use crate::options::CollectOptions;
 use crate::plan::{Plan, Run};
 use crate::server::Server;
 

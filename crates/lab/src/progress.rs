@@ -21,4 +21,3 @@ pub enum Progress<'a> {
     /// It has ended.
     Profiled(&'a Outcome),
 }
-

@@ -21,7 +21,7 @@ const SMI: &[Signal] = &[
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(into = "&str")]
 #[non_exhaustive]
-pub enum View {
+pub enum Ablation {
     /// All of them.
     Recorded,
     /// The basic and profiling tiers.
@@ -42,7 +42,7 @@ pub enum View {
     UtilisationAndMemory,
 }
 
-impl View {
+impl Ablation {
     pub(crate) const ALL: [Self; 9] = [
         Self::Recorded,
         Self::Profiling,
@@ -109,8 +109,8 @@ impl View {
     }
 }
 
-impl From<View> for &str {
-    fn from(view: View) -> Self {
+impl From<Ablation> for &str {
+    fn from(view: Ablation) -> Self {
         view.name()
     }
 }
@@ -153,7 +153,7 @@ mod tests {
 
     #[test]
     fn a_slower_view_takes_point_readings_and_drops_other_columns() {
-        let seen = View::SmiEvery5s.of(&ten_hertz(14));
+        let seen = Ablation::SmiEvery5s.of(&ten_hertz(14));
         let watts: Vec<_> = seen.iter().filter_map(|s| s.get(Signal::PowerDraw)).collect();
         assert_eq!(watts, [44.0, 94.0, 139.0]);
         assert!(seen.iter().all(|sample| sample.get(Signal::TensorActive).is_none()));

@@ -9,11 +9,11 @@ use gpuwarden_probe::{Counters, Feed, FinePlan, Next};
 use gpuwarden_trace::write::Writer;
 use gpuwarden_trace::{Gpu, Metadata, Sample, Signal};
 
-use crate::progress::Progress;
-use crate::options::CollectOptions;
 use crate::error::Error;
 use crate::ledger::{self, LEDGER, Outcome};
+use crate::options::CollectOptions;
 use crate::plan::{Plan, Run};
+use crate::progress::Progress;
 use crate::server::{Answer, Server};
 
 /// The share of the card's memory that the runs may ask for. Their CUDA contexts take the rest.

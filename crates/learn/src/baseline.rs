@@ -1,8 +1,8 @@
 //! What a learner must beat to be worth having.
 
+use crate::fitted::Model;
 use crate::forest::normalise;
 use crate::grow::Row;
-use crate::fitted::Model;
 
 /// The classes' shares, whatever the row.
 pub(crate) struct Majority(Vec<f32>);

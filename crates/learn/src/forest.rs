@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// Shares are stored in 255ths, which keeps a model small.
 const WHOLE: f32 = 255.0;
 /// No tree is deeper, so a walk's recursion is bounded whatever file the tree came from.
-pub(crate) const DEEPEST: usize = 14;
+pub(crate) const MAX_DEPTH: usize = 14;
 /// This many trees are walked in step.
 const ABREAST: usize = 10;
 
@@ -67,7 +67,7 @@ impl Forest {
     }
 
     /// Whether a forest read from a file is fit to use on rows and classes of these counts.
-    pub fn is_sound(&self, columns: usize, classes: usize) -> bool {
+    pub fn is_valid(&self, columns: usize, classes: usize) -> bool {
         self.classes == classes
             && !self.trees.is_empty()
             && self.trees.iter().all(|tree| {
@@ -152,7 +152,7 @@ impl Tree {
 
     /// The index after the subtree at `at`, if that subtree is laid out as it should be.
     fn end_of(&self, at: usize, depth: usize, columns: usize) -> Option<usize> {
-        let node = self.nodes.get(at).filter(|_| depth <= DEEPEST)?;
+        let node = self.nodes.get(at).filter(|_| depth <= MAX_DEPTH)?;
         let right = usize::from(node.right);
         if right == 0 {
             return Some(at + 1);

@@ -10,10 +10,10 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
-use crate::forest::{DEEPEST, Forest, Node, Tree, normalise, quantise};
+use crate::forest::{Forest, MAX_DEPTH, Node, Tree, normalise, quantise};
 
 /// A row that missing values have thinned to less than this is not carried further.
-const THINNEST: f32 = 0.02;
+const MIN_ROW_WEIGHT: f32 = 0.02;
 
 /// One example.
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +31,7 @@ pub struct Row<'a> {
 /// How to grow a forest.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Growth {
+pub struct ForestParams {
     /// The number of trees.
     pub trees: usize,
     /// The most splits on the way to a leaf, up to 14.
@@ -46,7 +46,7 @@ pub struct Growth {
     pub seed: u64,
 }
 
-impl Default for Growth {
+impl Default for ForestParams {
     fn default() -> Self {
         Self {
             trees: 100,
@@ -70,36 +70,40 @@ pub struct Fit {
 }
 
 impl Forest {
-/// Fits a forest that splits only on `columns`. Rows of a class from `classes` up are ignored.
-pub fn fit(rows: &[Row], columns: &[u8], classes: usize, growth: &Growth) -> Fit {
-    let groups = Vec::from_iter(rows.iter().map(|row| row.group).collect::<BTreeSet<_>>());
-    let seen_groups = (groups.len() as f32 * growth.group_share).ceil() as usize;
-    let grown: Vec<(Tree, BTreeSet<usize>)> = (0..growth.trees.max(1))
-        .into_par_iter()
-        .map(|number| {
-            let mut rng = ChaCha8Rng::seed_from_u64(growth.seed);
-            rng.set_stream(number as u64);
-            let mut groups = groups.clone();
-            groups.shuffle(&mut rng);
-            let seen: BTreeSet<usize> = groups.into_iter().take(seen_groups).collect();
-            let members = members(rows, classes, &seen);
-            let least = growth.leaf_share * members.iter().map(|m| m.weight).sum::<f32>();
-            let (columns, tree) = (columns.to_vec(), Tree::default());
-            let mut grower = Grower { rows, columns, classes, growth, least, rng, tree };
-            grower.branch(&members, 0);
-            (grower.tree, seen)
-        })
-        .collect();
-    let held_out = |row: &Row| {
-        let mut shares = vec![0.0; classes];
-        let strangers = grown.iter().filter(|(_, seen)| !seen.contains(&row.group));
-        let voters = strangers.map(|(tree, _)| tree.vote(0, row.values, 1.0, &mut shares)).count();
-        normalise(&mut shares);
-        (voters > 0).then_some(shares)
-    };
-    let held_out = rows.par_iter().map(held_out).collect();
-    Fit { forest: Forest { classes, trees: grown.into_iter().map(|g| g.0).collect() }, held_out }
-}
+    /// Fits a forest that splits only on `columns`. Rows of a class from `classes` up are ignored.
+    pub fn fit(rows: &[Row], columns: &[u8], classes: usize, growth: &ForestParams) -> Fit {
+        let groups = Vec::from_iter(rows.iter().map(|row| row.group).collect::<BTreeSet<_>>());
+        let seen_groups = (groups.len() as f32 * growth.group_share).ceil() as usize;
+        let grown: Vec<(Tree, BTreeSet<usize>)> = (0..growth.trees.max(1))
+            .into_par_iter()
+            .map(|number| {
+                let mut rng = ChaCha8Rng::seed_from_u64(growth.seed);
+                rng.set_stream(number as u64);
+                let mut groups = groups.clone();
+                groups.shuffle(&mut rng);
+                let seen: BTreeSet<usize> = groups.into_iter().take(seen_groups).collect();
+                let members = members(rows, classes, &seen);
+                let least = growth.leaf_share * members.iter().map(|m| m.weight).sum::<f32>();
+                let (columns, tree) = (columns.to_vec(), Tree::default());
+                let mut grower = Grower { rows, columns, classes, growth, least, rng, tree };
+                grower.branch(&members, 0);
+                (grower.tree, seen)
+            })
+            .collect();
+        let held_out = |row: &Row| {
+            let mut shares = vec![0.0; classes];
+            let strangers = grown.iter().filter(|(_, seen)| !seen.contains(&row.group));
+            let voters =
+                strangers.map(|(tree, _)| tree.vote(0, row.values, 1.0, &mut shares)).count();
+            normalise(&mut shares);
+            (voters > 0).then_some(shares)
+        };
+        let held_out = rows.par_iter().map(held_out).collect();
+        Fit {
+            forest: Forest { classes, trees: grown.into_iter().map(|g| g.0).collect() },
+            held_out,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -134,7 +138,7 @@ struct Grower<'a> {
     rows: &'a [Row<'a>],
     columns: Vec<u8>,
     classes: usize,
-    growth: &'a Growth,
+    growth: &'a ForestParams,
     least: f32,
     rng: ChaCha8Rng,
     tree: Tree,
@@ -148,7 +152,7 @@ impl Grower<'_> {
         normalise(&mut shares);
         self.tree.nodes.push(Node::default());
         self.tree.shares.extend(shares.iter().copied().map(quantise));
-        if depth >= self.growth.depth.min(DEEPEST) || shares.iter().any(|&share| share > 0.99) {
+        if depth >= self.growth.depth.min(MAX_DEPTH) || shares.iter().any(|&share| share > 0.99) {
             return;
         }
         let Some(split) = self.best_split(members) else { return };
@@ -170,7 +174,7 @@ impl Grower<'_> {
         let share = if left { split.left_share } else { 1.0 - split.left_share };
         let follow = |member: &Member| match self.value(member, split.column) {
             value if value.is_nan() => Some(Member { weight: member.weight * share, ..*member })
-                .filter(|thinned| thinned.weight >= THINNEST * self.rows[member.row].weight),
+                .filter(|thinned| thinned.weight >= MIN_ROW_WEIGHT * self.rows[member.row].weight),
             value => ((value <= split.threshold) == left).then_some(*member),
         };
         members.iter().filter_map(follow).collect()

@@ -4,11 +4,11 @@ use serde::Serialize;
 
 use crate::baseline::{Majority, Thresholds};
 use crate::boost::Boosting;
+use crate::fitted::{Fitted, Model, Shape};
 use crate::forest::Forest;
-use crate::grow::{Growth, Row};
+use crate::grow::{ForestParams, Row};
 use crate::logistic::Logistic;
 use crate::neural::{Cnn, Lstm, Trained};
-use crate::fitted::{Fitted, Model, Shape};
 use crate::svm::Svm;
 
 /// A kind of classifier, with fixed settings.
@@ -91,8 +91,14 @@ impl From<Learner> for &str {
 fn forest(rows: &[Row], classes: usize, seed: u64) -> Forest {
     let columns = Vec::from_iter((0..=u8::MAX).take(rows[0].values.len()));
     let column_share = (columns.len() as f32).sqrt().recip();
-    let growth =
-        Growth { depth: 14, leaf_share: 0.0, column_share, group_share: 1.0, seed, trees: 100 };
+    let growth = ForestParams {
+        depth: 14,
+        leaf_share: 0.0,
+        column_share,
+        group_share: 1.0,
+        seed,
+        trees: 100,
+    };
     Forest::fit(rows, &columns, classes, &growth).forest
 }
 

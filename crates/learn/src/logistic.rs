@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use crate::grow::Row;
 use crate::fitted::Model;
+use crate::grow::Row;
 use crate::vector::{add_scaled, dot, softmax};
 
-const MOST_STEPS: usize = 100;
+const MAX_STEPS: usize = 100;
 const MEMORY: usize = 10;
 /// The search ends when no slope of the mean loss is steeper.
 const FLAT: f32 = 1e-4;
@@ -82,7 +82,7 @@ type Move = (Vec<f32>, Vec<f32>);
 fn minimise(mut point: Vec<f32>, loss: impl Fn(&[f32]) -> (f64, Vec<f32>)) -> Vec<f32> {
     let (mut level, mut gradient) = loss(&point);
     let mut moves: VecDeque<Move> = VecDeque::new();
-    for _ in 0..MOST_STEPS {
+    for _ in 0..MAX_STEPS {
         if gradient.iter().all(|slope| slope.abs() < FLAT) {
             break;
         }

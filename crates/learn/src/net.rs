@@ -16,12 +16,12 @@ const HUBER: f64 = 0.01;
 
 /// Rectified units and a linear output. Inputs and targets should be of the order of 1.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Net {
+pub struct MlpRegressor {
     /// For each unit: its output weight, its bias, and a weight for each input.
     weights: Vec<f64>,
 }
 
-impl Net {
+impl MlpRegressor {
     /// Fits rows of equal length to their targets, by Adam with weight decay.
     pub fn fit(rows: &[Vec<f64>], targets: &[f64], seed: u64) -> Self {
         let width = rows.first().map_or(0, Vec::len) + 2;
@@ -72,7 +72,7 @@ impl Net {
     }
 
     /// Whether a net from a file takes rows of this length.
-    pub fn is_sound(&self, inputs: usize) -> bool {
+    pub fn is_valid(&self, inputs: usize) -> bool {
         self.weights.len() == HIDDEN * (inputs + 2) && self.weights.iter().all(|w| w.abs() < 1e6)
     }
 }

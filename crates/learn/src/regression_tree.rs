@@ -5,7 +5,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-const DEEPEST: usize = 40;
+const MAX_DEPTH: usize = 40;
 /// Trying few inputs at a branch keeps trees unlike each other, which suits scarce data.
 const TRIES: usize = 3;
 
@@ -25,7 +25,7 @@ impl RegressionTree {
     pub fn fit(rows: &[Vec<f64>], targets: &[f64], leaf: usize, seed: u64) -> Self {
         let mut examples = Vec::from_iter(rows.iter().map(Vec::as_slice).zip(targets.to_vec()));
         let mut tree = Self(Vec::new());
-        tree.grow(&mut examples, leaf.max(1), DEEPEST, &mut ChaCha8Rng::seed_from_u64(seed));
+        tree.grow(&mut examples, leaf.max(1), MAX_DEPTH, &mut ChaCha8Rng::seed_from_u64(seed));
         tree
     }
 
@@ -63,7 +63,7 @@ impl RegressionTree {
     }
 
     /// Whether a tree from a file reaches a finite answer for every row of this length.
-    pub fn is_sound(&self, inputs: usize) -> bool {
+    pub fn is_valid(&self, inputs: usize) -> bool {
         let sound = |(at, &Node(input, value, upper)): (usize, &Node)| {
             let branches = (at + 2..self.0.len()).contains(&(upper as usize));
             value.is_finite() && (upper == 0 || (branches && (input as usize) < inputs))

@@ -50,6 +50,6 @@ pub(crate) fn sigmoid(score: f32) -> f32 {
 
 /// Runs inlined work with AVX2, where the processor has it. The results are the same without.
 #[inline(always)]
-pub(crate) fn widely<R>(work: impl FnOnce() -> R) -> R {
+pub(crate) fn with_simd<R>(work: impl FnOnce() -> R) -> R {
     pulp::Arch::new().dispatch(work)
 }

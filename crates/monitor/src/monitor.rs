@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use gpuwarden_detect::{Class, Classifier, LiveVerdict, Model, Verdict};
 use gpuwarden_probe::{Event, Extent, Feed, Problem};
-use gpuwarden_trace::{Process, Sample, Track};
+use gpuwarden_trace::{GpuStream, Process, Sample};
 
 use crate::policy::BurstMode;
 use crate::schedule::Schedule;
@@ -44,7 +44,7 @@ pub struct Update {
 
 impl<'m> Monitor<'m> {
     /// A monitor of a feed with these cards. Its memory stays bounded however long it runs.
-    pub fn new(model: &'m Model, cards: &[Arc<Track>], mode: BurstMode) -> Self {
+    pub fn new(model: &'m Model, cards: &[Arc<GpuStream>], mode: BurstMode) -> Self {
         let burstable = if mode == BurstMode::Never { &[] } else { cards };
         Self {
             classifier: Classifier::new(model),
@@ -88,7 +88,11 @@ impl<'m> Monitor<'m> {
 
     /// Calls `request` for the most overdue burst, unless one is under way. It answers whether that
     /// burst will be taken.
-    pub fn request_due(&mut self, now: Instant, request: impl FnOnce(&Arc<Track>, Extent) -> bool) {
+    pub fn request_due(
+        &mut self,
+        now: Instant,
+        request: impl FnOnce(&Arc<GpuStream>, Extent) -> bool,
+    ) {
         self.schedule.request_due(now, request);
     }
 
@@ -137,17 +141,17 @@ impl<'m> Monitor<'m> {
         mem::take(&mut self.updates)
     }
 
-    fn state(&mut self, track: &Arc<Track>) -> &mut GpuState {
+    fn state(&mut self, track: &Arc<GpuStream>) -> &mut GpuState {
         self.gpus.entry(track.number).or_insert_with(|| GpuState::new(track))
     }
 
     /// What befalls a card befalls its MIG instances.
-    fn tracks_within(&self, track: &Track) -> Vec<Arc<Track>> {
+    fn tracks_within(&self, track: &GpuStream) -> Vec<Arc<GpuStream>> {
         let within = self.gpus.values().filter(|state| state.is_within(track));
         within.map(|state| Arc::clone(&state.track)).collect()
     }
 
-    fn take_samples(&mut self, track: &Arc<Track>, samples: Vec<Sample>, now: Instant) {
+    fn take_samples(&mut self, track: &Arc<GpuStream>, samples: Vec<Sample>, now: Instant) {
         let (mut rest, mut part) = (samples.into_iter().peekable(), Vec::new());
         while let Some(sample) = rest.next() {
             let burst = self.classifier.push_and_take_burst(track, &sample);
@@ -166,7 +170,7 @@ impl<'m> Monitor<'m> {
 
     fn take_burst(
         &mut self,
-        track: &Arc<Track>,
+        track: &Arc<GpuStream>,
         answer: &Result<Vec<Sample>, Problem>,
         now: Instant,
     ) -> Option<Vec<Sample>> {
@@ -183,7 +187,7 @@ impl<'m> Monitor<'m> {
         (!rows.is_empty()).then(|| rows.to_vec())
     }
 
-    fn take_processes(&mut self, track: &Arc<Track>, time_ns: i64, processes: &[Process]) {
+    fn take_processes(&mut self, track: &Arc<GpuStream>, time_ns: i64, processes: &[Process]) {
         self.classifier.push_processes(track, time_ns, processes);
         let verdict = self.classifier.current(track);
         if verdict.job_start_ns != self.state(track).verdict.job_start_ns {
@@ -192,11 +196,11 @@ impl<'m> Monitor<'m> {
         self.set_verdict(track, verdict);
     }
 
-    fn judge(&mut self, track: &Arc<Track>) {
+    fn judge(&mut self, track: &Arc<GpuStream>) {
         self.set_verdict(track, self.classifier.current(track));
     }
 
-    fn set_verdict(&mut self, track: &Arc<Track>, mut verdict: LiveVerdict) {
+    fn set_verdict(&mut self, track: &Arc<GpuStream>, mut verdict: LiveVerdict) {
         // A sliced card has only its power to go by, which one small instance hardly raises.
         let works = |instance: &GpuState| !instance.verdict.class.admits(Class::Idle);
         if verdict.class.admits(Class::Idle) && self.instances(track).any(works) {
@@ -206,7 +210,7 @@ impl<'m> Monitor<'m> {
     }
 
     /// A card's MIG instances, unless they have ceased to exist.
-    fn instances(&self, track: &Track) -> impl Iterator<Item = &GpuState> {
+    fn instances(&self, track: &GpuStream) -> impl Iterator<Item = &GpuState> {
         let card = self.gpus.get(&track.number);
         self.gpus.values().filter(move |state| {
             state.track.number != track.number
@@ -215,7 +219,7 @@ impl<'m> Monitor<'m> {
         })
     }
 
-    fn pass_on(&mut self, track: &Arc<Track>, event: Event, burst: Option<Vec<Sample>>) {
+    fn pass_on(&mut self, track: &Arc<GpuStream>, event: Event, burst: Option<Vec<Sample>>) {
         let held = &mut self.state(track).held;
         held.push(event);
         if held.len() >= MAX_HELD_EVENTS || burst.is_some() || !self.classifier.is_in_burst(track) {
@@ -223,13 +227,13 @@ impl<'m> Monitor<'m> {
         }
     }
 
-    fn release(&mut self, track: &Track, mut burst: Option<Vec<Sample>>) {
+    fn release(&mut self, track: &GpuStream, mut burst: Option<Vec<Sample>>) {
         let Some(GpuState { held, verdict, .. }) = self.gpus.get_mut(&track.number) else { return };
         let update = |event| Update { event, verdict: verdict.clone(), burst: burst.take() };
         self.updates.extend(held.drain(..).map(update));
     }
 
-    fn plan(&mut self, track: &Track, now: Instant) {
+    fn plan(&mut self, track: &GpuStream, now: Instant) {
         if !self.schedule.has(track.number) {
             return;
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gpuwarden_probe::Extent;
-use gpuwarden_trace::Track;
+use gpuwarden_trace::GpuStream;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -47,7 +47,7 @@ pub(crate) struct Schedule {
 }
 
 struct Slot {
-    track: Arc<Track>,
+    track: Arc<GpuStream>,
     planned: Option<Planned>,
     bucket: Option<TokenBucket>,
 }
@@ -67,8 +67,8 @@ struct UnderWay {
 
 impl Schedule {
     /// `duty` is the share of each card's time for which bursts may hold its counters.
-    pub(crate) fn new(cards: &[Arc<Track>], duty: Option<f64>) -> Self {
-        let slot = |track: &Arc<Track>| {
+    pub(crate) fn new(cards: &[Arc<GpuStream>], duty: Option<f64>) -> Self {
+        let slot = |track: &Arc<GpuStream>| {
             let bucket = duty.map(TokenBucket::full);
             (track.number, Slot { track: Arc::clone(track), planned: None, bucket })
         };
@@ -111,7 +111,7 @@ impl Schedule {
     pub(crate) fn request_due(
         &mut self,
         now: Instant,
-        start: impl FnOnce(&Arc<Track>, Extent) -> bool,
+        start: impl FnOnce(&Arc<GpuStream>, Extent) -> bool,
     ) {
         let planned = self.cards.values_mut().filter_map(|slot| Some((slot.planned?, slot)));
         let due = planned.filter(|(planned, _)| planned.due <= now && self.under_way.is_none());

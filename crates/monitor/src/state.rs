@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use gpuwarden_detect::{Class, LiveVerdict, Verdict, is_polled};
 use gpuwarden_probe::Event;
-use gpuwarden_trace::{Gpu, Sample, Signal, Tier, Track};
+use gpuwarden_trace::{Gpu, GpuStream, Sample, Signal, Tier};
 use serde::Serialize;
 
 use crate::policy::BurstPolicy;
@@ -29,7 +29,7 @@ pub struct GpuState {
     #[serde(flatten)]
     pub verdict: LiveVerdict,
     #[serde(skip)]
-    pub(crate) track: Arc<Track>,
+    pub(crate) track: Arc<GpuStream>,
     #[serde(skip)]
     pub(crate) policy: BurstPolicy,
     /// The events that wait for a burst to end.
@@ -56,7 +56,7 @@ struct Reading {
 }
 
 impl GpuState {
-    pub(crate) fn new(track: &Arc<Track>) -> Self {
+    pub(crate) fn new(track: &Arc<GpuStream>) -> Self {
         Self {
             gpu: track.gpu.clone(),
             verdict: LiveVerdict::default(),
@@ -83,7 +83,7 @@ impl GpuState {
     }
 
     /// Whether it is the card or the MIG instance of this track, or an instance of that card.
-    pub(crate) fn is_within(&self, track: &Track) -> bool {
+    pub(crate) fn is_within(&self, track: &GpuStream) -> bool {
         let whole = || Gpu { mig_instance: None, ..self.gpu.clone() };
         self.track.number == track.number || self.gpu.mig_instance.is_some() && whole() == track.gpu
     }

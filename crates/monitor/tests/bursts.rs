@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use gpuwarden_detect::{Class, LiveVerdict, Model, Verdict, is_polled};
 use gpuwarden_monitor::{BurstMode, Monitor};
 use gpuwarden_probe::Event;
-use gpuwarden_trace::{Gpu, Process, Sample, Track, read};
+use gpuwarden_trace::{Gpu, GpuStream, Process, Sample, read};
 
 const SECOND_NS: i64 = 1_000_000_000;
 const TRAINING: Verdict = Verdict::Is(Class::Training);
@@ -28,7 +28,7 @@ impl Work {
     fn of(name: &str) -> Self {
         let path = format!("{}/../../corpus/{name}.parquet", env!("CARGO_MANIFEST_DIR"));
         let mut samples = Vec::new();
-        let mut keep = |_: &Track, sample: &Sample| {
+        let mut keep = |_: &GpuStream, sample: &Sample| {
             samples.push(sample.clone());
             ControlFlow::Continue(())
         };
@@ -47,7 +47,7 @@ fn moved<'a>(samples: impl IntoIterator<Item = &'a Sample>, by_ns: i64) -> Vec<S
 
 struct Card {
     monitor: Monitor<'static>,
-    track: Arc<Track>,
+    track: Arc<GpuStream>,
     start: Instant,
     second: i64,
     /// The second in which each burst was asked for.
@@ -57,7 +57,7 @@ struct Card {
 impl Card {
     fn new(mode: BurstMode) -> Self {
         let gpu = Gpu { name: Some("NVIDIA H200".to_owned()), ..Gpu::default() };
-        let track = Arc::new(Track { gpu, ..Track::default() });
+        let track = Arc::new(GpuStream { gpu, ..GpuStream::default() });
         let monitor = Monitor::new(&MODEL, std::slice::from_ref(&track), mode);
         Self { monitor, track, start: Instant::now(), second: 0, bursts_s: Vec::new() }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gpuwarden_trace::{Gap, Metadata, Process, ProcessSpan, Sample, Track};
+use gpuwarden_trace::{Gap, GpuStream, Metadata, Process, ProcessSpan, Sample};
 
 use crate::Problem;
 
@@ -12,13 +12,13 @@ use crate::Problem;
 #[allow(missing_docs, reason = "the fields repeat their types")]
 pub enum Event {
     /// About a second's readings, in time order.
-    Samples { track: Arc<Track>, samples: Vec<Sample> },
+    Samples { track: Arc<GpuStream>, samples: Vec<Sample> },
     /// All that runs on the card now.
-    Processes { track: Arc<Track>, time_ns: i64, processes: Vec<Process> },
+    Processes { track: Arc<GpuStream>, time_ns: i64, processes: Vec<Process> },
     /// The card cannot be read. Repeated while that lasts.
-    Gap { track: Arc<Track>, gap: Gap },
+    Gap { track: Arc<GpuStream>, gap: Gap },
     /// The answer to [`Feed::request_burst`].
-    Burst { track: Arc<Track>, samples: Result<Vec<Sample>, Problem> },
+    Burst { track: Arc<GpuStream>, samples: Result<Vec<Sample>, Problem> },
     /// Something that the user should know.
     Warning(String),
     /// A replay cannot go on.
@@ -27,7 +27,7 @@ pub enum Event {
 
 impl Event {
     /// The readings that it carries, if any, and their track.
-    pub fn samples(&self) -> Option<(&Track, &[Sample])> {
+    pub fn samples(&self) -> Option<(&GpuStream, &[Sample])> {
         match self {
             Self::Samples { track, samples } | Self::Burst { track, samples: Ok(samples) } => {
                 Some((track, samples))
@@ -37,7 +37,7 @@ impl Event {
     }
 
     /// The track that it is about.
-    pub fn track(&self) -> Option<&Arc<Track>> {
+    pub fn track(&self) -> Option<&Arc<GpuStream>> {
         match self {
             Self::Samples { track, .. }
             | Self::Processes { track, .. }

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use gpuwarden_trace::read::{self, Source};
-use gpuwarden_trace::{Clock, Gap, Gpu, Metadata, Track, now_ns};
+use gpuwarden_trace::{Clock, Gap, Gpu, GpuStream, Metadata, now_ns};
 
 use crate::nvml::{Driver, Poller};
 use crate::watchdog::{self, Watchdog};
@@ -101,17 +101,17 @@ impl Outlet {
         !waited.unwrap_or_else(PoisonError::into_inner).0.stopped
     }
 
-    pub(crate) fn new_track(&self, gpu: Gpu) -> Arc<Track> {
+    pub(crate) fn new_track(&self, gpu: Gpu) -> Arc<GpuStream> {
         let mut state = self.shared.state();
         state.tracks += 1;
-        Arc::new(Track { number: state.tracks - 1, gpu, clock: Clock::Utc })
+        Arc::new(GpuStream { number: state.tracks - 1, gpu, clock: Clock::Utc })
     }
 
-    pub(crate) fn set_burst_end(&self, track: &Track, end_ns: i64) {
+    pub(crate) fn set_burst_end(&self, track: &GpuStream, end_ns: i64) {
         self.shared.state().burst_end_ns.insert(track.number, end_ns);
     }
 
-    pub(crate) fn burst_since(&self, track: &Track, time_ns: i64) -> bool {
+    pub(crate) fn burst_since(&self, track: &GpuStream, time_ns: i64) -> bool {
         self.shared.state().burst_end_ns.get(&track.number).is_some_and(|&end| end >= time_ns)
     }
 }
@@ -120,7 +120,7 @@ impl Outlet {
 pub struct Feed {
     events: Receiver<Event>,
     shared: Arc<Shared>,
-    cards: Vec<Arc<Track>>,
+    cards: Vec<Arc<GpuStream>>,
     watchdog: Watchdog,
     bursts: Option<Sender<burst::Request>>,
     header: Metadata,
@@ -178,7 +178,7 @@ impl Feed {
     }
 
     /// The physical cards being polled. A replay has none: its tracks come with its events.
-    pub fn cards(&self) -> &[Arc<Track>] {
+    pub fn cards(&self) -> &[Arc<GpuStream>] {
         &self.cards
     }
 
@@ -191,7 +191,7 @@ impl Feed {
 
     /// Queues a counter burst, which ends as an [`Event::Burst`]. Bursts run one at a time, and
     /// one of no length only loads the libraries. Returns `false` if this feed takes none.
-    pub fn request_burst(&self, track: &Arc<Track>, extent: impl Into<Extent>) -> bool {
+    pub fn request_burst(&self, track: &Arc<GpuStream>, extent: impl Into<Extent>) -> bool {
         let request = burst::Request { track: Arc::clone(track), extent: extent.into() };
         self.bursts.as_ref().is_some_and(|queue| queue.send(request).is_ok())
     }

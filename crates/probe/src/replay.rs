@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gpuwarden_trace::read::{Options, Source};
-use gpuwarden_trace::{Gap, Metadata, Sample, Track};
+use gpuwarden_trace::{Gap, GpuStream, Metadata, Sample};
 
 use crate::feed::Outlet;
 use crate::{Event, Problem};
@@ -22,7 +22,7 @@ struct Player<'a> {
     outlet: &'a Outlet,
     speed: f64,
     metadata: Metadata,
-    batches: Vec<(Arc<Track>, Vec<Sample>)>,
+    batches: Vec<(Arc<GpuStream>, Vec<Sample>)>,
     delivered_ns: Option<i64>,
     due: Instant,
 }
@@ -51,7 +51,7 @@ pub(crate) fn play(
 }
 
 impl Player<'_> {
-    fn push(&mut self, track: &Track, sample: &Sample) -> ControlFlow<()> {
+    fn push(&mut self, track: &GpuStream, sample: &Sample) -> ControlFlow<()> {
         if track.number == self.batches.len() {
             self.batches.push((Arc::new(track.clone()), Vec::new()));
         }

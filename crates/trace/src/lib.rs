@@ -1,6 +1,6 @@
 //! GPU telemetry samples, and the file formats that hold them.
 //!
-//! Files, replays and live GPUs all yield the same [`Sample`], tagged with its [`Track`].
+//! Files, replays and live GPUs all yield the same [`Sample`], tagged with its [`GpuStream`].
 //! [`read`] streams any supported log into a closure, and [`write`] stores samples.
 
 #![forbid(unsafe_code)]
@@ -16,5 +16,5 @@ pub mod write;
 
 pub use kernel::{Kernel, Metric, Profile};
 pub use metadata::{FORMAT_VERSION, Gap, Metadata, Phase, Process, ProcessSpan, Truth};
-pub use sample::{Clock, Gpu, Sample, Track, format_time, now_ns};
+pub use sample::{Clock, Gpu, GpuStream, Sample, format_time, now_ns};
 pub use signal::{Signal, Tier};

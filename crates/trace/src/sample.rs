@@ -101,9 +101,9 @@ pub enum Clock {
     Assumed,
 }
 
-/// One GPU's series of samples within a source.
+/// One GPU's samples within a source, also called a track. It has nothing to do with CUDA streams.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Track {
+pub struct GpuStream {
     /// Counts up from 0 in order of first appearance, so that it can index a `Vec`.
     pub number: usize,
     /// Which GPU it is.

@@ -99,7 +99,8 @@ impl Informer {
     /// Starts the watches, and waits for the first answers.
     pub(crate) fn start(server: &ApiServer) -> Result<Self, Error> {
         let no_thread = |error| Error::about("cannot start a thread", error);
-        let owner = runtime::Builder::new_current_thread().enable_all().build().map_err(no_thread)?;
+        let owner =
+            runtime::Builder::new_current_thread().enable_all().build().map_err(no_thread)?;
         let runtime = owner.handle().clone();
         let work = move || owner.block_on(std::future::pending::<()>());
         thread::Builder::new().name("watches".to_owned()).spawn(work).map_err(no_thread)?;
@@ -140,7 +141,8 @@ impl Informer {
         old["metadata"]["resourceVersion"] = Value::Null;
         let patch = Patch::<()>::Json(json_patch::diff(&old, new));
         let api = Api::<Pod>::namespaced(self.client.clone(), metadata("namespace"));
-        let stored = self.runtime.block_on(api.patch(metadata("name"), &PatchParams::default(), &patch));
+        let stored =
+            self.runtime.block_on(api.patch(metadata("name"), &PatchParams::default(), &patch));
         self.patched.insert(version(new), json!(stored.map_err(|error| Error(cause(&error)))?));
         Ok(())
     }

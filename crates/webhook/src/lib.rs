@@ -103,7 +103,8 @@ pub fn start(config: Config, cluster: Cluster) -> Result<Listener, Error> {
     };
     // A first look before the first answer, so that a restart sends no pod off alone.
     controller.reconcile();
-    let listener = Listener::start(address, Some(tls), review::router(shared, token), review::MAX_BYTES)?;
+    let listener =
+        Listener::start(address, Some(tls), review::router(shared, token), review::MAX_BYTES)?;
     let work = move || {
         loop {
             thread::sleep(refresh);

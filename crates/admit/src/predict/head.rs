@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use gpuwarden_learn::{Forest, Growth, Row};
+use gpuwarden_learn::{Forest, ForestParams, Row};
 use serde::{Deserialize, Serialize};
 
 use super::Example;
@@ -70,7 +70,7 @@ impl Head {
     }
 
     pub(super) fn is_valid(&self) -> bool {
-        self.forests.iter().all(|(forest, _)| forest.is_sound(COLUMNS, 2))
+        self.forests.iter().all(|(forest, _)| forest.is_valid(COLUMNS, 2))
     }
 }
 
@@ -98,7 +98,7 @@ fn fit_forest(known: &[Known], columns: usize) -> (Forest, Scale) {
             weight: (part * own.weight).max(1e-6),
         })
     });
-    let mut growth = Growth::default();
+    let mut growth = ForestParams::default();
     (growth.depth, growth.leaf_share, growth.group_share) = (7, 0.02, 0.6);
     let fit = Forest::fit(&Vec::from_iter(rows), &Vec::from_iter(0..columns as u8), 2, &growth);
     let unseen = known.iter().zip(fit.held_out.iter().step_by(2));

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use gpuwarden_audit::{Log, Loss, Meter, Tenant};
 use gpuwarden_trace::read::{LossKind, Options, Source};
-use gpuwarden_trace::{Gpu, Metadata, ProcessSpan, Track};
+use gpuwarden_trace::{Gpu, GpuStream, Metadata, ProcessSpan};
 
 use crate::SECOND_NS;
 
@@ -47,7 +47,7 @@ pub(super) struct Exporters<'m> {
 
 /// One GPU over all pages.
 struct Followed {
-    track: Track,
+    track: GpuStream,
     latest_ns: i64,
 }
 
@@ -70,8 +70,10 @@ impl<'m> Exporters<'m> {
         let read = page.read(&Options::default(), &mut |track, sample| {
             if !track.gpu.uuid.as_ref().is_some_and(|uuid| self.watched.contains(uuid)) {
                 let number = self.tracks.len();
-                let first =
-                    || Followed { track: Track { number, ..track.clone() }, latest_ns: i64::MIN };
+                let first = || Followed {
+                    track: GpuStream { number, ..track.clone() },
+                    latest_ns: i64::MIN,
+                };
                 let own = self.tracks.entry(track.gpu.clone()).or_insert_with(first);
                 if sample.time_ns > own.latest_ns {
                     own.latest_ns = sample.time_ns;

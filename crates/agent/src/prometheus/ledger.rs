@@ -172,7 +172,8 @@ impl Ledgers {
             time_ns: if is_young { start_ns } else { end_ns },
             accounts: BTreeMap::new(),
         };
-        let reached = self.reached.entry((gpu.clone(), start_ns, card.is_replay)).or_insert_with(first);
+        let reached =
+            self.reached.entry((gpu.clone(), start_ns, card.is_replay)).or_insert_with(first);
         let now = Reached { time_ns: end_ns, accounts: scrape.accounts };
         let Reached { time_ns: from_ns, accounts: before } = std::mem::replace(reached, now);
         if from_ns >= end_ns {

@@ -130,8 +130,11 @@ pub(super) fn text(status: &Status) -> String {
 
 fn present(page: &mut Page, own: &GpuStatus, gpu: &str, replay: (&str, &str)) {
     let opinion = &own.verdict;
-    let card =
-        [("name", &*name(own.gpu.name.as_ref())), ("tested_card", &name(opinion.tested_card)), replay];
+    let card = [
+        ("name", &*name(own.gpu.name.as_ref())),
+        ("tested_card", &name(opinion.tested_card)),
+        replay,
+    ];
     page.add(
         INFO,
         "The card's model, and whether verdicts were tested on it.",

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuwarden_trace::{Sample, Track};
+use gpuwarden_trace::{GpuStream, Sample};
 use serde::Serialize;
 
 use super::{Baseline, Levels, MIN_SIGNALS, Window, Windows, card_model, is_near};
@@ -37,7 +37,7 @@ pub struct Fit {
 
 impl KnownWork {
     /// Takes in a sample.
-    pub fn push(&mut self, track: &Track, sample: &Sample) {
+    pub fn push(&mut self, track: &GpuStream, sample: &Sample) {
         let known = self.0.entry(track.number).or_insert_with(|| Known {
             card: card_model(&track.gpu),
             cutter: Windows::default(),

@@ -1,7 +1,7 @@
 //! Measures a live GPU as its readings come, and keeps none of them.
 
 use gpuwarden_detect::Verdict;
-use gpuwarden_trace::{Sample, Signal, Track};
+use gpuwarden_trace::{GpuStream, Sample, Signal};
 
 use super::gpu::{GpuMeters, HELD_MB};
 use crate::baseline::Baseline;
@@ -17,7 +17,7 @@ pub struct SpanAccumulator<'b> {
 
 impl<'b> SpanAccumulator<'b> {
     /// One that has seen nothing yet. After a known gap, start a new one.
-    pub fn new(track: &Track, baseline: Option<&'b Baseline>) -> Self {
+    pub fn new(track: &GpuStream, baseline: Option<&'b Baseline>) -> Self {
         Self {
             meters: GpuMeters::new(track, baseline, None),
             is_held: None,

@@ -1,6 +1,6 @@
 //! What is kept of one GPU's samples as they stream past.
 
-use gpuwarden_trace::{Sample, Signal, Track};
+use gpuwarden_trace::{GpuStream, Sample, Signal};
 
 use super::stall::StallTest;
 use crate::baseline::{Baseline, Window, Windows, card_model};
@@ -69,7 +69,7 @@ pub(super) struct GpuMeters<'b> {
 
 impl<'b> GpuMeters<'b> {
     pub(super) fn new(
-        track: &Track,
+        track: &GpuStream,
         baseline: Option<&'b Baseline>,
         spool: Option<&Spool>,
     ) -> Self {

@@ -12,7 +12,7 @@ mod owners;
 mod stall;
 
 use gpuwarden_detect::{Classifier, Model};
-use gpuwarden_trace::{Metadata, Sample, Track};
+use gpuwarden_trace::{GpuStream, Metadata, Sample};
 
 pub use self::accumulator::SpanAccumulator;
 use self::gpu::GpuMeters;
@@ -52,7 +52,7 @@ impl<'m> Meter<'m> {
     }
 
     /// Takes in a sample.
-    pub fn push(&mut self, track: &Track, sample: &Sample) {
+    pub fn push(&mut self, track: &GpuStream, sample: &Sample) {
         self.classifier.push(track, sample);
         if self.gpus.len() <= track.number {
             self.gpus.resize_with(track.number + 1, || None);

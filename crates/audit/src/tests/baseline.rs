@@ -1,5 +1,5 @@
 use gpuwarden_detect::Model;
-use gpuwarden_trace::{Metadata, Sample, Signal, Track};
+use gpuwarden_trace::{GpuStream, Metadata, Sample, Signal};
 
 use super::*;
 use crate::{Baseline, KnownWork, Meter};
@@ -9,9 +9,11 @@ type Job = (i64, f64, Option<f64>);
 const SERVING: Job = (300, 60.0, Some(300.0));
 const BATCH: Job = (300, 99.0, Some(650.0));
 
-fn play(card: &str, jobs: &[Job], mut sink: impl FnMut(&Track, &Sample)) {
-    let track =
-        Track { gpu: Gpu { name: Some(card.to_owned()), ..Gpu::default() }, ..Track::default() };
+fn play(card: &str, jobs: &[Job], mut sink: impl FnMut(&GpuStream, &Sample)) {
+    let track = GpuStream {
+        gpu: Gpu { name: Some(card.to_owned()), ..Gpu::default() },
+        ..GpuStream::default()
+    };
     let seconds = jobs.iter().flat_map(|job| std::iter::repeat_n(job, job.0 as usize));
     for (&(_, load, watts), second) in seconds.zip(0..) {
         let (mut sample, noise) = (Sample::new(second * 1_000_000_000), (second * 7 % 5) as f64);

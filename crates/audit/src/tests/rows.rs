@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use gpuwarden_detect::Model;
-use gpuwarden_trace::{Gpu, Metadata, Process, ProcessSpan, Sample, Signal, Track};
+use gpuwarden_trace::{Gpu, GpuStream, Metadata, Process, ProcessSpan, Sample, Signal};
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::{Log, Meter, Spool};
@@ -51,7 +51,7 @@ pub(super) fn metered<'a>(
     processes: &[ProcessSpan],
 ) -> Vec<Log> {
     let (uuid, name) = (Some("GPU-1".to_owned()), Some("NVIDIA H200".to_owned()));
-    let track = Track { gpu: Gpu { uuid, name, ..Gpu::default() }, ..Track::default() };
+    let track = GpuStream { gpu: Gpu { uuid, name, ..Gpu::default() }, ..GpuStream::default() };
     let mut metadata = Metadata::default();
     metadata.processes = processes.to_vec();
     let mut meter = Meter::new(&MODEL).with_spool(&Spool::with_memory(1000));

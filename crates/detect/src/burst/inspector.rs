@@ -1,6 +1,6 @@
 //! Chooses one burst for each GPU of a source, and takes it apart.
 
-use gpuwarden_trace::{Gpu, Sample, Signal, Track};
+use gpuwarden_trace::{Gpu, GpuStream, Sample, Signal};
 
 use super::{Anatomy, Gatherer};
 use crate::model::Model;
@@ -54,7 +54,7 @@ impl Inspector {
     }
 
     /// Takes in a sample of any tier.
-    pub fn push(&mut self, track: &Track, sample: &Sample) {
+    pub fn push(&mut self, track: &GpuStream, sample: &Sample) {
         if self.gpus.len() <= track.number {
             self.gpus.resize_with(track.number + 1, || None);
         }

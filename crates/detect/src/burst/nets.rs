@@ -63,8 +63,8 @@ impl Nets {
         })
     }
 
-    pub(crate) fn is_sound(&self) -> bool {
-        self.matcher.is_sound() && self.reader.is_sound()
+    pub(crate) fn is_valid(&self) -> bool {
+        self.matcher.is_valid() && self.reader.is_valid()
     }
 
     /// `turns` is how many the burst holds, if it is a loop.

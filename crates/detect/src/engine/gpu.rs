@@ -2,20 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use gpuwarden_trace::{ProcessSpan, Sample, Signal, Tier, Track};
+use gpuwarden_trace::{GpuStream, ProcessSpan, Sample, Signal, Tier};
 
 use super::is_polled;
 use crate::burst::{Gatherer, Sign};
 use crate::jobs::{ChangePoints, Jobs};
 use crate::model::Model;
+use crate::time::Span;
 use crate::verdict::timeline::Timeline;
 use crate::verdict::{BurstEvidence, Overall, Report, reach, reasons, report};
-use crate::time::{Span};
-use crate::windows::{Windower};
+use crate::windows::Windower;
 
 pub(super) struct GpuEngine<'m> {
     pub(super) model: &'m Model,
-    pub(super) track: Track,
+    pub(super) track: GpuStream,
     pub(super) jobs: Jobs,
     change_points: ChangePoints,
     pub(super) windower: Windower,
@@ -35,7 +35,7 @@ pub(super) struct GpuEngine<'m> {
 }
 
 impl<'m> GpuEngine<'m> {
-    pub(super) fn new(model: &'m Model, track: &Track) -> Self {
+    pub(super) fn new(model: &'m Model, track: &GpuStream) -> Self {
         Self {
             model,
             track: track.clone(),
@@ -128,9 +128,8 @@ impl<'m> GpuEngine<'m> {
         let segments = reach::apply(&bursts, &self.timeline.segments, &self.jobs.boundaries);
         let overall = Overall::of(&segments);
         let profile = self.timeline.profile_for(overall.verdict);
-        let explanation =
-            reasons::explain(self.model, &profile, &overall, &bursts, self.peak_held);
-        let Track { gpu, clock, .. } = self.track;
+        let explanation = reasons::explain(self.model, &profile, &overall, &bursts, self.peak_held);
+        let GpuStream { gpu, clock, .. } = self.track;
         Some(Report {
             tested_card,
             host: gpu.host,

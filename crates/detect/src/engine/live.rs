@@ -6,9 +6,9 @@ use serde::Serialize;
 use super::gpu::GpuEngine;
 use crate::burst::Sign;
 use crate::class::{Class, Verdict};
+use crate::time::{SECOND_NS, Span};
 use crate::verdict::timeline::RawSegment;
 use crate::verdict::{Overall, reach, reasons, report};
-use crate::time::{SECOND_NS, Span};
 
 /// Enough of the past to hold the reach of a burst, and the bursts that could confirm it.
 const RECENT_SEGMENTS: usize = 64;

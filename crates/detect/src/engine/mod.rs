@@ -9,7 +9,7 @@ mod live;
 
 use std::collections::BTreeMap;
 
-use gpuwarden_trace::{Process, ProcessSpan, Sample, Track};
+use gpuwarden_trace::{GpuStream, Process, ProcessSpan, Sample};
 
 use self::gpu::GpuEngine;
 pub use self::live::LiveVerdict;
@@ -54,43 +54,47 @@ impl<'m> Classifier<'m> {
     }
 
     /// Tells it all that runs on a live track's card at this time.
-    pub fn push_processes(&mut self, track: &Track, time_ns: i64, processes: &[Process]) {
+    pub fn push_processes(&mut self, track: &GpuStream, time_ns: i64, processes: &[Process]) {
         self.gpu(track).jobs.list(time_ns, processes);
     }
 
     /// Takes in a sample. Each track's should come roughly in time order, either way round.
-    pub fn push(&mut self, track: &Track, sample: &Sample) {
+    pub fn push(&mut self, track: &GpuStream, sample: &Sample) {
         self.push_and_take_burst(track, sample);
     }
 
     /// Like [`Self::push`]. If the sample shows that a burst is over, returns that burst's rows.
-    pub fn push_and_take_burst(&mut self, track: &Track, sample: &Sample) -> Option<Vec<Sample>> {
+    pub fn push_and_take_burst(
+        &mut self,
+        track: &GpuStream,
+        sample: &Sample,
+    ) -> Option<Vec<Sample>> {
         self.gpu(track).push(sample)
     }
 
     /// Analyses the burst that is held, for a caller that knows it to be over. Returns its rows.
-    pub fn end_burst(&mut self, track: &Track) -> Option<Vec<Sample>> {
+    pub fn end_burst(&mut self, track: &GpuStream) -> Option<Vec<Sample>> {
         self.gpu(track).end_burst()
     }
 
     /// Whether rows of a burst have come, and its end has not.
-    pub fn is_in_burst(&self, track: &Track) -> bool {
+    pub fn is_in_burst(&self, track: &GpuStream) -> bool {
         self.known(track).is_some_and(GpuEngine::is_in_burst)
     }
 
     /// Takes in a burst that has been analysed already, in place of its samples.
-    pub fn push_finding(&mut self, track: &Track, burst: BurstEvidence) {
+    pub fn push_finding(&mut self, track: &GpuStream, burst: BurstEvidence) {
         self.gpu(track).push_evidence(burst);
     }
 
     /// The verdict on a track at its latest sample. Asking changes nothing.
-    pub fn current(&self, track: &Track) -> LiveVerdict {
+    pub fn current(&self, track: &GpuStream) -> LiveVerdict {
         self.known(track).map_or_else(LiveVerdict::default, GpuEngine::current)
     }
 
     /// Drops what [`Self::current`] no longer needs, so that a track can be followed for ever in
     /// bounded memory. Its report from [`Self::finish`] is then incomplete.
-    pub fn forget_past(&mut self, track: &Track) {
+    pub fn forget_past(&mut self, track: &GpuStream) {
         self.gpu(track).forget_past();
     }
 
@@ -99,11 +103,11 @@ impl<'m> Classifier<'m> {
         self.gpus.into_iter().flatten().filter_map(GpuEngine::report).collect()
     }
 
-    fn known(&self, track: &Track) -> Option<&GpuEngine<'m>> {
+    fn known(&self, track: &GpuStream) -> Option<&GpuEngine<'m>> {
         self.gpus.get(track.number)?.as_ref()
     }
 
-    fn gpu(&mut self, track: &Track) -> &mut GpuEngine<'m> {
+    fn gpu(&mut self, track: &GpuStream) -> &mut GpuEngine<'m> {
         if self.gpus.len() <= track.number {
             self.gpus.resize_with(track.number + 1, || None);
         }
@@ -122,7 +126,7 @@ pub fn is_polled(sample: &Sample) -> bool {
 }
 
 /// The windows of one GPU's samples that a [`Classifier`] would put to its model.
-pub fn observe(track: &Track, samples: impl IntoIterator<Item = Sample>) -> Vec<Observation> {
+pub fn observe(track: &GpuStream, samples: impl IntoIterator<Item = Sample>) -> Vec<Observation> {
     let (mut windower, mut jobs) = (Windower::new(track), Jobs::default());
     let mut observations = Vec::new();
     let mut keep = |interval: Interval, pace_ns| {

@@ -12,7 +12,7 @@ use gpuwarden_trace::Signal;
 
 use self::moments::{correlation, growth, mean, share, skew, spread};
 pub(crate) use self::table::{Feature, Group};
-use crate::windows::{Window};
+use crate::windows::Window;
 
 /// A value for each [`Feature`], in its natural unit. NaN is missing.
 #[derive(Clone, Copy, Debug)]

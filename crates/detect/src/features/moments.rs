@@ -1,13 +1,13 @@
 //! Statistics of a series that ignore its pace. Each is `None` when there are too few readings.
 
-const FEWEST: usize = 5;
+const MIN_READINGS: usize = 5;
 
 pub(super) fn mean(values: &[f32]) -> Option<f32> {
     (!values.is_empty()).then(|| values.iter().sum::<f32>() / values.len() as f32)
 }
 
 fn centre(values: &[f32]) -> Option<f32> {
-    mean(values).filter(|_| values.len() >= FEWEST)
+    mean(values).filter(|_| values.len() >= MIN_READINGS)
 }
 
 fn average(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {

@@ -5,7 +5,7 @@ mod synchrony;
 
 use std::collections::BTreeMap;
 
-use gpuwarden_trace::{Clock, Sample, Track, format_time};
+use gpuwarden_trace::{Clock, GpuStream, Sample, format_time};
 use serde::Serialize;
 
 use self::series::{CHANNELS, Lane, Series};
@@ -18,7 +18,7 @@ const MAX_GPUS: usize = 72;
 /// Follows the GPUs of one source. It holds the first minutes of each one's work.
 #[derive(Default)]
 pub struct Grouper {
-    gpus: Vec<Option<(Track, Series)>>,
+    gpus: Vec<Option<(GpuStream, Series)>>,
 }
 
 /// GPUs that work in step.
@@ -53,7 +53,7 @@ pub struct Shared {
 
 impl Grouper {
     /// Takes in a sample.
-    pub fn push(&mut self, track: &Track, sample: &Sample) {
+    pub fn push(&mut self, track: &GpuStream, sample: &Sample) {
         // Slices share their card's power and links, and rows without times cannot be aligned.
         if track.gpu.mig_instance.is_some() || track.clock == Clock::Assumed {
             return;
@@ -76,7 +76,7 @@ impl Grouper {
     }
 }
 
-fn groups(gpus: &[(Track, Series)]) -> Vec<Group> {
+fn groups(gpus: &[(GpuStream, Series)]) -> Vec<Group> {
     let mut leaders = Vec::from_iter(0..gpus.len());
     for (a, b) in pairs(gpus.len()) {
         let (kept, joined) = (leaders[a].min(leaders[b]), leaders[a].max(leaders[b]));
@@ -103,7 +103,7 @@ fn pairs(count: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..count).flat_map(|b| (0..b).map(move |a| (a, b)))
 }
 
-fn describe(members: &[&(Track, Series)]) -> Option<Group> {
+fn describe(members: &[&(GpuStream, Series)]) -> Option<Group> {
     let median = |values: Vec<f64>| gpuwarden_learn::quantile(values, 0.5).map(rounded);
     let shared = |channel: Lane| {
         let agreements = pairs(members.len())

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use gpuwarden_trace::{Sample, Signal};
 
-use crate::time::{SECOND_NS};
+use crate::time::SECOND_NS;
 
 /// A new level must hold for this many seconds, after at least as many of the old one.
 const HELD_S: usize = 5;

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use gpuwarden_learn::{Forest, Growth, Prediction, Row, fit_sharpness, sharpen};
+use gpuwarden_learn::{
+    Forest, ForestParams, Prediction, Row, fit_inverse_temperature, scale_by_temperature,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Example, Model, PRIOR};
@@ -53,10 +55,10 @@ impl CalibratedForest {
             let members = rows.iter().filter(|row| classes.contains(&row.class));
             members.map(|row| row.group).collect::<BTreeSet<_>>().len()
         };
-        if SUPERCLASSES.into_iter().any(|side| families_in(side) < Model::FEWEST_FAMILIES) {
+        if SUPERCLASSES.into_iter().any(|side| families_in(side) < Model::MIN_FAMILIES) {
             return None;
         }
-        let mut growth = Growth::default();
+        let mut growth = ForestParams::default();
         growth.seed = seed;
         let grown = Forest::fit(&rows, columns, LEARNED, &growth);
         let judged: Vec<_> =
@@ -66,7 +68,7 @@ impl CalibratedForest {
             class: usize::from(SUPERCLASSES[1].contains(&row.class)),
             weight: row.weight.into(),
         });
-        let between = fit_sharpness(&Vec::from_iter(between), families.len());
+        let between = fit_inverse_temperature(&Vec::from_iter(between), families.len());
         let [within_ml, within_other] = SUPERCLASSES.map(|side| {
             // With one class on a side, nothing shows that its siblings would be told from it.
             if side.clone().filter(|&class| families_in(class..class + 1) > 0).count() < 2 {
@@ -78,7 +80,7 @@ impl CalibratedForest {
                 class: row.class - side.start,
                 weight: row.weight.into(),
             });
-            fit_sharpness(&Vec::from_iter(within), families_in(side.clone()))
+            fit_inverse_temperature(&Vec::from_iter(within), families_in(side.clone()))
         });
         let inverse_temperature = InverseTemperature { between, within_ml, within_other };
         Some(Self { forest: grown.forest, inverse_temperature })
@@ -86,7 +88,7 @@ impl CalibratedForest {
 
     pub(super) fn is_valid(&self, columns: usize) -> bool {
         let InverseTemperature { between, within_ml, within_other } = self.inverse_temperature;
-        self.forest.is_sound(columns, LEARNED)
+        self.forest.is_valid(columns, LEARNED)
             && [between, within_ml, within_other].iter().all(|value| (0.0..=10.0).contains(value))
     }
 
@@ -107,7 +109,7 @@ impl CalibratedForest {
         self.forest.predict(row, &mut votes);
         let votes = votes.map(f64::from);
         let mut sides = SUPERCLASSES.map(|side| votes[side].iter().sum());
-        sharpen(&mut sides, between);
+        scale_by_temperature(&mut sides, between);
         let ml = PRIOR.of(Verdict::Ml);
         let sides = [sides[0] * ml, sides[1] * (1.0 - ml)];
         let sides = sides.map(|side| side / (sides[0] + sides[1]));
@@ -115,7 +117,7 @@ impl CalibratedForest {
         for (number, side) in SUPERCLASSES.into_iter().enumerate() {
             let within = &mut probabilities[side.clone()];
             within.copy_from_slice(&votes[side]);
-            sharpen(within, [within_ml, within_other][number]);
+            scale_by_temperature(within, [within_ml, within_other][number]);
             within.iter_mut().for_each(|share| *share *= sides[number]);
         }
         Probabilities(probabilities)

@@ -93,7 +93,7 @@ impl Model {
         let forests = || stored.signal_sets.iter().map(|set| &set.forest);
         let is_valid = forests().all(|forest| forest.is_valid(columns.len()))
             && bursts.forest.iter().all(|forest| forest.is_valid(mix::COLUMNS))
-            && bursts.nets.iter().all(Nets::is_sound)
+            && bursts.nets.iter().all(Nets::is_valid)
             && fine.is_valid();
         if !is_valid {
             return Err(damaged("a tree or net is malformed"));

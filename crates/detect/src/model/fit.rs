@@ -39,7 +39,6 @@ const LOW_INFORMATION_SETS: &[SignalSet] = &[
     SignalSet { needs: &[Power], uses: &[Memory] },
 ];
 
-
 /// A fit of the part of a model that reads fine bursts.
 pub struct FineFit(Fit);
 
@@ -63,7 +62,7 @@ impl FineFit {
 
 impl Model {
     /// Calibration holds families out, so a fit needs this many of ML, and as many of other work.
-    pub const FEWEST_FAMILIES: usize = 2;
+    pub const MIN_FAMILIES: usize = 2;
 
     /// Fits a model. The same examples and seed give the same file. With too few families whose
     /// phases were logged, it takes the built-in model's nets. Fine bursts are left to a [`FineFit`].
@@ -111,7 +110,7 @@ impl Model {
                     examples.iter().filter(|e| e.class.is_ml() == ml && !e.observations.is_empty());
                 side.map(|example| example.family).collect::<BTreeSet<_>>().len()
             };
-            let fewest = Self::FEWEST_FAMILIES;
+            let fewest = Self::MIN_FAMILIES;
             return Err(ModelError(format!(
                 "a model needs at least {fewest} families of training or inference and \
                  {fewest} of hpc, mining or rendering, with signals in common. There are {} and {}.",

@@ -16,8 +16,8 @@ use gpuwarden_trace::Sample;
 use serde::{Deserialize, Serialize};
 
 use self::calibrated::CalibratedForest;
-pub use self::file::ModelError;
 pub use self::example::{Example, Observation};
+pub use self::file::ModelError;
 pub use self::fit::FineFit;
 use crate::burst::{Nets, mix::Mix};
 use crate::cards;

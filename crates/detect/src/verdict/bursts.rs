@@ -5,7 +5,7 @@ use gpuwarden_trace::Sample;
 use crate::burst::{FOUND, Shape, Sign, Units, are_alike, coarse_part, mix::Mix};
 use crate::class::{Class, LEARNED, Probabilities, Verdict, probability};
 use crate::model::Model;
-use crate::time::{Span};
+use crate::time::Span;
 
 /// What the slower tiers, the mix of units and the reader each count for in the odds of ML. They were
 /// set on the corpus's open families while held out.

@@ -64,7 +64,7 @@ fn mean<'a>(segments: impl Iterator<Item = &'a RawSegment>) -> Option<Probabilit
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::time::{Span};
+    use crate::time::Span;
 
     fn verdict(parts: &[(Class, f64)]) -> Verdict {
         let segment = |&(class, seconds)| {

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::timeline::RawSegment;
 use crate::class::{Class, Probabilities, Verdict, rounded};
-use crate::time::{Span};
+use crate::time::Span;
 
 /// A rest shorter than this at the edge of work is not worth a segment.
 pub(crate) const MIN_REST_S: f64 = 3.0;

@@ -7,7 +7,7 @@ use gpuwarden_trace::Signal;
 
 use crate::class::{Class, Probabilities, Verdict};
 use crate::features::{Feature, Features, Group};
-use crate::windows::{Window};
+use crate::windows::Window;
 
 /// Work with a lower mean utilisation is too light to show its kind.
 const FAINT_PCT: f32 = 12.0;

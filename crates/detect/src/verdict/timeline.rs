@@ -5,7 +5,7 @@ use crate::burst::Sign;
 use crate::class::{Class, Probabilities, Verdict};
 use crate::features::Features;
 use crate::model::Model;
-use crate::time::{Span};
+use crate::time::Span;
 use crate::windows::{Interval, Window};
 
 /// A window whose probabilities are further than this from its segment's starts a new segment.

@@ -56,13 +56,7 @@ impl ActivityDetector {
             true => Capacity { headless: Some(true), ..Capacity::default() },
             false => Capacity::rated(gpu.name.as_deref()),
         };
-        Self {
-            capacity,
-            is_slice,
-            resting_w: None,
-            is_awake: false,
-            direct_ns: None,
-        }
+        Self { capacity, is_slice, resting_w: None, is_awake: false, direct_ns: None }
     }
 
     fn follow_rest(&mut self, load_pct: f64, watts: Option<f32>) {

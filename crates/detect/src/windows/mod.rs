@@ -9,7 +9,7 @@
 mod activity;
 mod window;
 
-use gpuwarden_trace::{Clock, Sample, Track};
+use gpuwarden_trace::{Clock, GpuStream, Sample};
 
 use self::activity::{Activity, ActivityDetector};
 pub(crate) use self::window::Window;
@@ -55,7 +55,7 @@ pub(crate) struct Windower {
 }
 
 impl Windower {
-    pub(crate) fn new(track: &Track) -> Self {
+    pub(crate) fn new(track: &GpuStream) -> Self {
         let detector = ActivityDetector::new(&track.gpu);
         let window = Window::new(track.clock != Clock::Assumed);
         Self { detector, window, lull: None, last_ns: None, pace_ns: None }

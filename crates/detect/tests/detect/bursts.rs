@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use gpuwarden_detect::{Anatomy, Class, Inspector, Model, Sign, Verdict};
-use gpuwarden_trace::{Phase, Sample, Signal, Tier, Track, read};
+use gpuwarden_trace::{GpuStream, Phase, Sample, Signal, Tier, read};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -40,7 +40,7 @@ pub(crate) fn anatomy_by(model: Option<&Model>, run: &Run) -> Option<Anatomy> {
 fn spliced(samples: impl IntoIterator<Item = Sample>) -> Run {
     let mut samples = Vec::from_iter(samples);
     samples.iter_mut().zip(0..).for_each(|(sample, at)| sample.time_ns = at * INTERVAL_NS);
-    Run { track: Track::default(), samples }
+    Run { track: GpuStream::default(), samples }
 }
 
 /// The samples of each forward pass.
@@ -245,7 +245,7 @@ proptest! {
             signals.into_iter().zip(values).for_each(|(signal, &value)| _ = sample.set(signal, value));
             sample
         };
-        let run = Run { track: Track::default(), samples: rows.cycle().take(length).zip(0..).map(sample).collect() };
+        let run = Run { track: GpuStream::default(), samples: rows.cycle().take(length).zip(0..).map(sample).collect() };
         if let Some(found) = anatomy(&run) {
             let edges = Vec::from_iter(found.phases.iter().flat_map(|phase| [phase.start_s, phase.end_s]));
             prop_assert!(edges.is_sorted() && edges.iter().all(|edge| (0.0..=found.seconds + 1e-5).contains(edge)));

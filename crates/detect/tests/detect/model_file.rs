@@ -2,7 +2,7 @@
 
 use gpuwarden_detect::{Model, Sign, Verdict};
 use gpuwarden_trace::Signal::*;
-use gpuwarden_trace::{Sample, Signal, Track};
+use gpuwarden_trace::{GpuStream, Sample, Signal};
 
 use crate::bursts::anatomy_by;
 use crate::support::{Run, SECOND_NS, assert_says};
@@ -48,7 +48,7 @@ fn pulsing() -> Run {
         }
         sample
     };
-    Run { track: Track::default(), samples: (0..300).map(sample).collect() }
+    Run { track: GpuStream::default(), samples: (0..300).map(sample).collect() }
 }
 
 #[test]

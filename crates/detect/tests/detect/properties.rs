@@ -1,7 +1,7 @@
 //! Whatever the samples and their times, a report is well formed.
 
 use gpuwarden_detect::{Class, Classifier, Verdict, observe};
-use gpuwarden_trace::{Clock, Gpu, Sample, Signal, Track};
+use gpuwarden_trace::{Clock, Gpu, GpuStream, Sample, Signal};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -31,12 +31,12 @@ fn spell() -> impl Strategy<Value = Spell> {
         .prop_map(|(start_ns, step_ns, rows, signals)| Spell { start_ns, step_ns, rows, signals })
 }
 
-fn track() -> impl Strategy<Value = Track> {
+fn track() -> impl Strategy<Value = GpuStream> {
     let name = select(vec![None, Some("NVIDIA H200"), Some("Tesla T4"), Some("")]);
     let clock = select(vec![Clock::Utc, Clock::Elapsed, Clock::Assumed]);
     (name, select(vec![None, None, Some(1)]), clock).prop_map(|(name, mig_instance, clock)| {
         let gpu = Gpu { name: name.map(String::from), mig_instance, ..Gpu::default() };
-        Track { number: 0, gpu, clock }
+        GpuStream { number: 0, gpu, clock }
     })
 }
 

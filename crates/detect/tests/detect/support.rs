@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use gpuwarden_detect::{Class, Classifier, Model, Report, Verdict};
-use gpuwarden_trace::{Sample, Signal, Tier, Track, read};
+use gpuwarden_trace::{GpuStream, Sample, Signal, Tier, read};
 
 pub(crate) const SECOND_NS: i64 = 1_000_000_000;
 pub(crate) const IDLE: Verdict = Verdict::Is(Class::Idle);
@@ -22,7 +22,7 @@ pub(crate) static SHIPPED: LazyLock<Model> = LazyLock::new(|| Model::shipped().u
 
 #[derive(Clone)]
 pub(crate) struct Run {
-    pub(crate) track: Track,
+    pub(crate) track: GpuStream,
     pub(crate) samples: Vec<Sample>,
 }
 
@@ -34,8 +34,8 @@ impl Run {
     /// A log of one GPU, by its path from this crate.
     pub(crate) fn read(path: &str) -> Self {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
-        let mut run = Self { track: Track::default(), samples: Vec::new() };
-        let mut keep = |track: &Track, sample: &Sample| {
+        let mut run = Self { track: GpuStream::default(), samples: Vec::new() };
+        let mut keep = |track: &GpuStream, sample: &Sample| {
             run.track.clone_from(track);
             run.samples.push(sample.clone());
             ControlFlow::Continue(())

@@ -129,4 +129,3 @@ fn age_ns(then_ns: i64, runs: &[Run], now_ns: i64) -> i64 {
     // The running time holds whatever the dates are, so a day dated in the future expires too.
     running_ns.max(confirmed_ns.min(now_ns).saturating_sub(then_ns))
 }
-

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::entry::{self, Entry, FILE, FORMAT, HANDOVER, Handover, Head, Parsed};
 use super::day::Day;
+use super::entry::{self, Entry, FILE, FORMAT, HANDOVER, Handover, Head, Parsed};
 use super::{LOGS, Place};
 use crate::digest::Listed;
 use crate::error::{Error, at, invalid};

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anstyle::Style;
 use gpuwarden_detect::{Classifier, Inspector, Model};
 use gpuwarden_trace::read::{Options, Source};
-use gpuwarden_trace::{Sample, Signal, Track};
+use gpuwarden_trace::{GpuStream, Sample, Signal};
 use rayon::prelude::*;
 
 use super::classify::Verdicts;
@@ -33,7 +33,7 @@ pub(crate) struct Args {
 
 struct Recording {
     name: &'static str,
-    track: Track,
+    track: GpuStream,
     samples: Vec<Sample>,
 }
 
@@ -99,7 +99,7 @@ fn heading(text: &mut String, title: &str, words: &str) -> std::fmt::Result {
 }
 
 fn read(&(name, bytes): &(&'static str, &'static [u8])) -> anyhow::Result<Recording> {
-    let mut recording = Recording { name, track: Track::default(), samples: Vec::new() };
+    let mut recording = Recording { name, track: GpuStream::default(), samples: Vec::new() };
     Source::from_bytes(name, bytes).read(&Options::default(), &mut |track, sample| {
         if recording.samples.is_empty() {
             recording.track = track.clone();

@@ -27,7 +27,8 @@ pub(crate) struct Row {
 impl Row {
     fn places(rows: &[Self]) -> Vec<places::Place<'_>> {
         let all = rows.iter();
-        all.map(|row| places::Place { source: &row.source, host: row.report.host.as_deref() }).collect()
+        all.map(|row| places::Place { source: &row.source, host: row.report.host.as_deref() })
+            .collect()
     }
 
     /// A row for each GPU that the classifier has seen, in the order of their numbers.

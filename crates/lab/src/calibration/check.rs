@@ -3,11 +3,11 @@
 use gpuwarden_learn::{quantile, rank_correlation};
 use serde::Serialize;
 
-const LEAST_TRANSFER_CORRELATION: f64 = 0.7;
-const LEAST_SPREAD: f64 = 1.2;
+const MIN_TRANSFER_CORRELATION: f64 = 0.7;
+const MIN_SPREAD: f64 = 1.2;
 const TIMES_IDLE: f64 = 3.0;
-const LEAST_ABOVE_IDLE: f64 = 0.8;
-const LEAST_GEMM_CORRELATION: f64 = 0.9;
+const MIN_ABOVE_IDLE: f64 = 0.8;
+const MIN_GEMM_CORRELATION: f64 = 0.9;
 /// Tensor activity times the reported clock overstates the true rate by about a tenth.
 const GEMM_SCALES: std::ops::RangeInclusive<f64> = 0.8..=1.25;
 
@@ -57,12 +57,9 @@ impl Check {
         let check = Self::measure(name, trials, is_scaled);
         let below = |figure: Option<f64>, least| figure.is_none_or(|figure| figure < least);
         let shortfalls = [
-            (
-                below(check.rank_correlation, LEAST_TRANSFER_CORRELATION),
-                "do not rise with the size",
-            ),
-            (below(check.spread, LEAST_SPREAD), "differ too little from size to size"),
-            (below(check.above_idle_share, LEAST_ABOVE_IDLE), "are too near to idle"),
+            (below(check.rank_correlation, MIN_TRANSFER_CORRELATION), "do not rise with the size"),
+            (below(check.spread, MIN_SPREAD), "differ too little from size to size"),
+            (below(check.above_idle_share, MIN_ABOVE_IDLE), "are too near to idle"),
         ];
         check.graded(&shortfalls)
     }
@@ -71,7 +68,7 @@ impl Check {
         let check = Self::measure("tensor", trials, is_scaled);
         let shortfalls = [
             (
-                check.rank_correlation.is_none_or(|figure| figure < LEAST_GEMM_CORRELATION),
+                check.rank_correlation.is_none_or(|figure| figure < MIN_GEMM_CORRELATION),
                 "do not rise with the work",
             ),
             (

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{FORMAT, Support};
-use crate::bench::Bench;
+use crate::bench::RunRecorder;
 use crate::catalogue;
-use crate::error::Error;
 use crate::digest::sha256;
+use crate::error::Error;
 use crate::ledger::{self, CALIBRATIONS};
 use crate::plan::Plan;
 
@@ -44,13 +44,13 @@ pub(crate) enum Gate {
     Absent(String),
 }
 
-pub(super) fn cards_in_use(plan: &Plan, corpus: &Path, bench: &Bench) -> usize {
+pub(super) fn cards_in_use(plan: &Plan, corpus: &Path, bench: &RunRecorder) -> usize {
     let is_shared = plan.waiting(corpus).iter().any(|run| run.workload.is_multi_gpu());
     if is_shared { bench.cards().len() } else { 1 }
 }
 
 impl Binding {
-    pub(super) fn of(plan: &Plan, corpus: &Path, bench: &Bench) -> Result<Self, Error> {
+    pub(super) fn of(plan: &Plan, corpus: &Path, bench: &RunRecorder) -> Result<Self, Error> {
         let header = bench.header();
         let cards = bench.cards().iter().take(cards_in_use(plan, corpus, bench));
         let cards = Vec::from_iter(cards.map(|card| [&card.gpu.uuid, &card.gpu.name]));
@@ -67,7 +67,7 @@ impl Binding {
 
 impl Gate {
     /// Only the latest calibration counts.
-    pub(crate) fn find(plan: &Plan, corpus: &Path, bench: &Bench) -> Result<Self, Error> {
+    pub(crate) fn find(plan: &Plan, corpus: &Path, bench: &RunRecorder) -> Result<Self, Error> {
         Ok(match stored(corpus)?.pop() {
             Some((hash, last)) => last.gate(hash, &Binding::of(plan, corpus, bench)?, Utc::now()),
             None => Self::Absent("there is no calibration".to_owned()),

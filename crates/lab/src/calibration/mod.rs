@@ -15,10 +15,10 @@ pub use self::check::{Check, Grade};
 use self::gate::Binding;
 pub(crate) use self::gate::{Gate, passed};
 pub use self::sampler::Pace;
-use crate::bench::Bench;
-use crate::options::CollectOptions;
+use crate::bench::RunRecorder;
 use crate::error::Error;
 use crate::ledger::{self, CALIBRATIONS};
+use crate::options::CollectOptions;
 use crate::plan::Plan;
 
 const FORMAT: u32 = 1;
@@ -103,9 +103,9 @@ pub(crate) fn take(
     plan: &Plan,
     corpus: &Path,
     options: &CollectOptions,
-) -> Result<(Calibration, Bench), Error> {
+) -> Result<(Calibration, RunRecorder), Error> {
     let sampler = sampler::measure(&options.probe)?;
-    let mut bench = Bench::set_up(options)?;
+    let mut bench = RunRecorder::set_up(options)?;
     let is_shared = gate::cards_in_use(plan, corpus, &bench) > 1;
     let (result, cause, checks) = match sweep::checks(&mut bench, plan.seed, is_shared)? {
         Ok(checks) => (Support::of(&checks), None, checks),

@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::Support;
 use super::check::{Check, Trial};
-use crate::bench::Bench;
+use crate::bench::RunRecorder;
 use crate::catalogue::Workload;
 use crate::error::Error;
 
@@ -26,7 +26,7 @@ const SETTLING_MS: i64 = 200;
 /// Long enough for one settled reading at 10 Hz.
 const SLOT_MS: i64 = 325;
 /// The slots come round again if the sampler misses some.
-const MOST_ROUNDS: u32 = 3;
+const MAX_ROUNDS: u32 = 3;
 const SIZES_MIB: [u32; 6] = [0, 1, 4, 16, 64, 128];
 const TRANSFER_REPEATS: usize = 5;
 const PRODUCTS: [u32; 4] = [2, 4, 8, 16];
@@ -49,7 +49,7 @@ struct Sweep(Vec<(Slot, Vec<Sample>)>);
 
 /// The checks, or the result that stands in their place and its cause.
 pub(super) fn checks(
-    bench: &mut Bench,
+    bench: &mut RunRecorder,
     seed: u64,
     is_shared: bool,
 ) -> Result<Result<Vec<Check>, (Support, String)>, Error> {
@@ -80,7 +80,7 @@ pub(super) fn checks(
 
 impl Sweep {
     fn run(
-        bench: &mut Bench,
+        bench: &mut RunRecorder,
         builder: &str,
         mut slots: Vec<Slot>,
         seed: u64,
@@ -94,7 +94,7 @@ impl Sweep {
         let workload = Workload::calibration(builder, schedule, builder == "all_reduce");
         let sort = |samples: &[Sample]| Self::sort(&slots, samples);
         let is_whole = |samples: &[Sample]| sort(samples).is_whole();
-        let limit = Duration::from_millis(SLOT_MS as u64) * MOST_ROUNDS * slots.len() as u32;
+        let limit = Duration::from_millis(SLOT_MS as u64) * MAX_ROUNDS * slots.len() as u32;
         Ok(bench.watch(&workload, limit, is_whole)?.map(|samples| sort(&samples)))
     }
 

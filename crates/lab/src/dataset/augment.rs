@@ -1,17 +1,17 @@
 //! The windows that a model learns from: each run as several loggers would have seen it.
 
 use gpuwarden_detect::{Observation, observe};
-use gpuwarden_trace::{Sample, Signal, Track};
+use gpuwarden_trace::{GpuStream, Sample, Signal};
 
-use crate::view::{View, every};
+use crate::view::{Ablation, every};
 
 /// Short looks, as `top` has after it starts or after the work changes.
 const GLIMPSE_NS: i64 = 12_000_000_000;
 /// A long run says little more than a short one, and would slow every fit.
-const MOST_WINDOWS: usize = 12;
+const MAX_WINDOWS: usize = 12;
 
-pub(super) fn observations(track: &Track, samples: &[Sample]) -> Vec<Observation> {
-    let full = View::Profiling.of(samples);
+pub(super) fn observations(track: &GpuStream, samples: &[Sample]) -> Vec<Observation> {
+    let full = Ablation::Profiling.of(samples);
     let glimpses = full.chunk_by(|a, b| {
         let glimpse = |sample: &Sample| sample.time_ns.saturating_sub(full[0].time_ns) / GLIMPSE_NS;
         glimpse(a) == glimpse(b)
@@ -47,6 +47,6 @@ fn unaveraged_power(samples: &[Sample]) -> Option<Vec<Sample>> {
 }
 
 fn thinned(windows: Vec<Observation>) -> Vec<Observation> {
-    let stride = windows.len().div_ceil(MOST_WINDOWS).max(1);
+    let stride = windows.len().div_ceil(MAX_WINDOWS).max(1);
     windows.into_iter().step_by(stride).collect()
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use gpuwarden_detect::Class;
 use gpuwarden_trace::read::{self, Source};
-use gpuwarden_trace::{Metadata, Sample, Track};
+use gpuwarden_trace::{GpuStream, Metadata, Sample};
 
 use super::labels::{Label, Table};
 use crate::error::Error;
@@ -101,7 +101,7 @@ fn class_of(label: Option<&str>) -> Result<Class, String> {
     }
 }
 
-pub(crate) type Tracks = Vec<(Track, Vec<Sample>)>;
+pub(crate) type Tracks = Vec<(GpuStream, Vec<Sample>)>;
 
 pub(crate) fn read_tracks(source: &Source) -> Result<(Tracks, Metadata), read::Error> {
     let mut tracks = Tracks::new();

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use gpuwarden_detect::{Class, Example, Model, Observation, Specimen, bursts_in};
 use gpuwarden_trace::read::Source;
-use gpuwarden_trace::{Phase, Sample, Track};
+use gpuwarden_trace::{GpuStream, Phase, Sample};
 use rayon::prelude::*;
 
 pub(crate) use self::folder::{Folder, Recording, read_tracks};
@@ -33,7 +33,7 @@ pub(crate) struct Labelled {
     pub(crate) is_free: bool,
     pub(crate) known: Known,
     pub(crate) source: Source,
-    pub(crate) track: Track,
+    pub(crate) track: GpuStream,
     observations: Vec<Observation>,
     bursts: Vec<Specimen>,
 }
@@ -92,7 +92,7 @@ impl Dataset {
         };
         let is_short = |ml| {
             let families = self.runs.iter().filter(|run| is_on(run, ml)).map(|run| &run.family);
-            families.collect::<BTreeSet<_>>().len() < Model::FEWEST_FAMILIES
+            families.collect::<BTreeSet<_>>().len() < Model::MIN_FAMILIES
         };
         let (lacks_ml, before) = (is_short(true), self.runs.len());
         if lacks_ml != is_short(false) {
@@ -133,11 +133,11 @@ impl Dataset {
         self.fit_without(seed, None, |_| false)
     }
 
-    /// A `lender` gives its nets, and must not have seen what is held out.
+    /// A `nets_without` gives its nets, and must not have seen what is held out.
     pub(crate) fn fit_without(
         &self,
         seed: u64,
-        lender: Option<&Model>,
+        nets_without: Option<&Model>,
         is_held_out: impl Fn(&Labelled) -> bool,
     ) -> Result<Model, Error> {
         let runs = self.runs.iter().filter(|run| run.is_fitted() && !is_held_out(run));
@@ -149,8 +149,10 @@ impl Dataset {
             bursts: &run.bursts,
         });
         let examples = Vec::from_iter(examples);
-        Ok(lender
-            .map_or_else(|| Model::fit(&examples, seed), |lender| lender.refit(&examples, seed))?)
+        Ok(nets_without.map_or_else(
+            || Model::fit(&examples, seed),
+            |nets_without| nets_without.refit(&examples, seed),
+        )?)
     }
 }
 
@@ -187,7 +189,7 @@ impl Folder {
             layers: label.layers.or(truth.layers.map(f64::from)),
             tensor_tflops: label.tensor_tflops.or(flops.map(|(work, rate)| work * rate / 1e12)),
         };
-        let run = |(track, samples): (Track, Vec<Sample>)| Labelled {
+        let run = |(track, samples): (GpuStream, Vec<Sample>)| Labelled {
             set: set.clone(),
             class,
             is_sealed,

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use gpuwarden_detect::{BurstEvidence, Class, Classifier, Model, Sign, Verdict, bursts_in};
-use gpuwarden_learn::Rate;
+use gpuwarden_learn::Proportion;
 use serde::Serialize;
 
 use crate::dataset::Labelled;
 use crate::error::Error;
-use crate::view::View;
+use crate::view::Ablation;
 
 /// A recorded burst is cut into looks of about this length.
 const LOOK_S: f64 = 1.0;
@@ -22,9 +22,9 @@ pub struct AlertScore {
     /// The folder.
     pub set: String,
     /// The runs whose looks, together, were called training.
-    pub runs: Rate,
+    pub runs: Proportion,
     /// The looks that showed a training step.
-    pub looks: Rate,
+    pub looks: Proportion,
     /// The time in which so many looks would be taken at a duty of 2%.
     pub gpu_hours: f64,
     /// Accused runs over that time.
@@ -49,7 +49,7 @@ pub(super) fn score(runs: &[(&Labelled, &Model)]) -> Result<Option<AlertScore>, 
         benign.map(|(run, model)| watch(run, model)).collect::<Result<Vec<_>, _>>()?;
     watched.retain(|run| !run.signs.is_empty());
     let gpu_hours = watched.iter().map(|run| run.seconds).sum::<f64>() / DUTY / 3600.0;
-    let accused: Rate = watched.iter().map(|run| run.is_accused).collect();
+    let accused: Proportion = watched.iter().map(|run| run.is_accused).collect();
     let hourly = |pct: f64| pct / 100.0 * watched.len() as f64 / gpu_hours;
     Ok(runs.first().filter(|_| !watched.is_empty()).map(|(first, _)| AlertScore {
         set: first.set.clone(),
@@ -68,7 +68,7 @@ fn shows_step(sign: &Sign) -> bool {
 
 fn watch<'a>(run: &'a Labelled, model: &Model) -> Result<Watched<'a>, Error> {
     let (samples, mut classifier) = (run.samples()?, Classifier::new(model));
-    View::Profiling.of(&samples).iter().for_each(|sample| classifier.push(&run.track, sample));
+    Ablation::Profiling.of(&samples).iter().for_each(|sample| classifier.push(&run.track, sample));
     let (mut signs, mut seconds) = (Vec::new(), 0.0);
     for burst in bursts_in(&samples) {
         let length_s = burst[burst.len() - 1].time_ns.abs_diff(burst[0].time_ns) as f64 / 1e9;

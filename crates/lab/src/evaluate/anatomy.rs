@@ -1,7 +1,7 @@
 //! What `inspect` measures, beside what each workload knew of itself.
 
 use gpuwarden_detect::{Anatomy, Inspector, Model};
-use gpuwarden_learn::Rate;
+use gpuwarden_learn::Proportion;
 use serde::Serialize;
 
 use crate::dataset::{Known, Labelled};
@@ -9,7 +9,7 @@ use crate::error::Error;
 
 const STEP_TOLERANCE: f64 = 0.03;
 /// Fewer are no stack.
-const FEWEST_LAYERS: f64 = 3.0;
+const MIN_LAYERS: f64 = 3.0;
 const FLOP_TOLERANCE: f64 = 0.05;
 
 /// Picks a true figure and the measured one.
@@ -22,11 +22,11 @@ pub struct AnatomyScore {
     /// The folder.
     pub set: String,
     /// ML runs whose step rate is within 3%.
-    pub steps_per_second: Rate,
+    pub steps_per_second: Proportion,
     /// Stacks of equal layers whose depth is exact.
-    pub layers: Rate,
+    pub layers: Proportion,
     /// Loads of known size whose tensor rate is within 5%.
-    pub tensor_tflops: Rate,
+    pub tensor_tflops: Proportion,
 }
 
 /// `runs` share their folder. Without any burst among them there is no score.
@@ -38,7 +38,7 @@ pub(super) fn score(runs: &[(&Labelled, &Model)]) -> Result<Option<AnatomyScore>
         // What counts as a step of a solver is its author's choice.
         let known = Known {
             steps_per_second: run.known.steps_per_second.filter(|_| run.class.is_ml()),
-            layers: run.known.layers.filter(|&layers| layers >= FEWEST_LAYERS),
+            layers: run.known.layers.filter(|&layers| layers >= MIN_LAYERS),
             ..run.known
         };
         measured.extend(

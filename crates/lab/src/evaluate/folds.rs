@@ -10,9 +10,9 @@ use crate::error::Error;
 use crate::split::{Split, deal};
 
 /// Up to this many groups are held out one at a time. More share folds.
-const MOST_FOLDS: usize = 12;
+const MAX_FOLDS: usize = 12;
 /// The nets are slow to fit, so each of these pairs lacks, and serves, a share of the folds.
-const LENDERS: usize = 4;
+const SHARED_NETS: usize = 4;
 
 pub(super) struct Folds {
     split: Split,
@@ -24,20 +24,22 @@ impl Folds {
     pub(super) fn fit(dataset: &Dataset, split: Split, seed: u64) -> Result<Self, Error> {
         let fitted = dataset.runs.iter().filter(|run| run.is_fitted());
         let of_group = deal(fitted.map(|run| (group(run, split).to_owned(), run.class)), None);
-        let count = of_group.len().min(MOST_FOLDS);
+        let count = of_group.len().min(MAX_FOLDS);
         let folds = Self { split, of_group, models: Vec::new() };
-        let lender = |share: usize| {
+        let nets_without = |share: usize| {
             dataset
                 .fit_without(seed, None, |run| {
-                    folds.of(run).is_some_and(|fold| fold % LENDERS == share)
+                    folds.of(run).is_some_and(|fold| fold % SHARED_NETS == share)
                 })
                 .ok()
         };
-        let lenders: Vec<_> = (0..LENDERS.min(count)).into_par_iter().map(lender).collect();
+        let shared_nets: Vec<_> =
+            (0..SHARED_NETS.min(count)).into_par_iter().map(nets_without).collect();
         let model = |fold: usize| {
-            let model = dataset.fit_without(seed, lenders[fold % LENDERS].as_ref(), |run| {
-                folds.of(run) == Some(fold)
-            });
+            let model =
+                dataset.fit_without(seed, shared_nets[fold % SHARED_NETS].as_ref(), |run| {
+                    folds.of(run) == Some(fold)
+                });
             model.map_err(|cause| Error::Invalid(format!("with one held out, {cause}")))
         };
         let models = (0..count).into_par_iter().map(model).collect::<Result<_, _>>()?;
@@ -50,7 +52,10 @@ impl Folds {
     }
 
     fn of(&self, run: &Labelled) -> Option<usize> {
-        self.of_group.get(group(run, self.split)).map(|place| place % MOST_FOLDS).filter(|_| !run.is_sealed)
+        self.of_group
+            .get(group(run, self.split))
+            .map(|place| place % MAX_FOLDS)
+            .filter(|_| !run.is_sealed)
     }
 }
 

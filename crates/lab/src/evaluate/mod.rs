@@ -17,7 +17,7 @@ pub use self::score::Score;
 use crate::dataset::{Dataset, Labelled};
 use crate::error::Error;
 use crate::split::Split;
-use crate::view::View;
+use crate::view::Ablation;
 
 /// A shorter run is little more than its burst, so it is not judged without it.
 const BRIEF_S: f64 = 5.0;
@@ -47,7 +47,7 @@ pub struct Judged {
     /// How the run was kept from the model.
     pub split: Split,
     /// What the model was shown.
-    pub view: View,
+    pub view: Ablation,
     /// The log.
     pub source: String,
     /// Its family.
@@ -79,18 +79,21 @@ pub fn evaluate(
     let model = dataset.fit(seed)?;
     let (families, runs) =
         (Folds::fit(dataset, Split::Family, seed)?, Folds::fit(dataset, Split::Run, seed)?);
-    let strangers = dataset.runs.iter().map(|run| match run.is_sealed {
+    let held_out_families = dataset.runs.iter().map(|run| match run.is_sealed {
         true => (run, &model, Split::Sealed),
         false => (run, families.without(run).unwrap_or(&model), Split::Family),
     });
-    let strangers = strangers.chain(tests.runs.iter().map(|run| (run, &model, Split::Test)));
-    let mut strangers = Vec::from_iter(strangers.filter(|(run, ..)| unseal || !run.is_sealed));
-    strangers.sort_by_key(|(run, ..)| &run.set);
-    let kin = dataset.runs.par_iter().filter_map(|run| Some((run, runs.without(run)?, Split::Run)));
-    let judged = strangers
+    let held_out_families =
+        held_out_families.chain(tests.runs.iter().map(|run| (run, &model, Split::Test)));
+    let mut held_out_families =
+        Vec::from_iter(held_out_families.filter(|(run, ..)| unseal || !run.is_sealed));
+    held_out_families.sort_by_key(|(run, ..)| &run.set);
+    let held_out_runs =
+        dataset.runs.par_iter().filter_map(|run| Some((run, runs.without(run)?, Split::Run)));
+    let judged = held_out_families
         .par_iter()
         .copied()
-        .chain(kin)
+        .chain(held_out_runs)
         .map(|(run, model, split)| judge(model, run, split));
     let mut verdicts = Vec::from_iter(judged.collect::<Result<Vec<_>, _>>()?.into_iter().flatten());
     verdicts.sort_by(|a, b| {
@@ -98,8 +101,9 @@ pub fn evaluate(
     });
     let groups = verdicts.chunk_by(|a, b| (&a.set, a.split, a.view) == (&b.set, b.split, b.view));
     let scores = groups.filter_map(Score::of).collect();
-    let strangers = Vec::from_iter(strangers.into_iter().map(|(run, model, _)| (run, model)));
-    let folders = || strangers.par_chunk_by(|a, b| a.0.set == b.0.set);
+    let held_out_families =
+        Vec::from_iter(held_out_families.into_iter().map(|(run, model, _)| (run, model)));
+    let folders = || held_out_families.par_chunk_by(|a, b| a.0.set == b.0.set);
     let anatomy =
         folders().filter_map(|runs| anatomy::score(runs).transpose()).collect::<Result<_, _>>()?;
     let alerts =
@@ -112,14 +116,14 @@ fn judge(model: &Model, run: &Labelled, split: Split) -> Result<Vec<Judged>, Err
     let samples = run.samples()?;
     let mut judged: Vec<Judged> = Vec::new();
     let (mut tiers, mut is_brief) = (Vec::<Tier>::new(), false);
-    for view in View::ALL {
+    for view in Ablation::ALL {
         if is_brief || !view.suits(&tiers) {
             continue;
         }
         let mut classifier = Classifier::new(model);
         view.of(&samples).iter().for_each(|sample| classifier.push(&run.track, sample));
         let Some(report) = classifier.finish().pop() else { continue };
-        if view == View::Recorded {
+        if view == Ablation::Recorded {
             is_brief = report.bursts > 0 && report.seconds < BRIEF_S;
             tiers = report.tiers;
         }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use gpuwarden_detect::{Class, Verdict};
-use gpuwarden_learn::Rate;
+use gpuwarden_learn::Proportion;
 use serde::Serialize;
 
 use super::Judged;
 use crate::split::Split;
-use crate::view::View;
+use crate::view::Ablation;
 
 const TRAINING: Verdict = Verdict::Is(Class::Training);
 
@@ -21,21 +21,21 @@ pub struct Score {
     /// How its runs were kept from the model.
     pub split: Split,
     /// What the model was shown.
-    pub view: View,
+    pub view: Ablation,
     /// Verdicts finer than `busy`, of all runs.
-    pub decided: Rate,
+    pub decided: Proportion,
     /// True verdicts, of those that are finer than `busy`.
-    pub correct: Rate,
+    pub correct: Proportion,
     /// Training runs called `training`. Any coarser verdict is a miss.
-    pub training_recall: Rate,
+    pub training_recall: Proportion,
     /// Other runs called `training`.
-    pub false_accusations: Rate,
+    pub false_accusations: Proportion,
     /// Runs of other work called `ml`, `training` or `inference`.
-    pub other_called_ml: Rate,
+    pub other_called_ml: Proportion,
     /// Runs whose `best_guess` is their class.
-    pub best_guess: Rate,
+    pub best_guess: Proportion,
     /// Verdicts that contradict the one on the run as recorded.
-    pub flipped: Rate,
+    pub flipped: Proportion,
     /// For each true class, how often each verdict was given.
     pub by_class: BTreeMap<Class, BTreeMap<Verdict, usize>>,
 }
@@ -53,17 +53,29 @@ impl Score {
             set: first.set.clone(),
             split: first.split,
             view: first.view,
-            decided: Rate::among(runs, |_| true, |run| run.class.is_decided()),
-            correct: Rate::among(runs, |run| run.class.is_decided(), |run| run.class.admits(run.truth)),
-            training_recall: Rate::among(runs, |run| run.truth == Class::Training, |run| {
-                run.class == TRAINING
-            }),
-            false_accusations: Rate::among(runs, |run| run.truth != Class::Training, |run| {
-                run.class == TRAINING
-            }),
-            other_called_ml: Rate::among(runs, |run| Verdict::Other.admits(run.truth), says_ml),
-            best_guess: Rate::among(runs, |_| true, |run| run.best_guess == Some(run.truth)),
-            flipped: Rate::among(runs, |_| true, |run| run.flipped),
+            decided: Proportion::among(runs, |_| true, |run| run.class.is_decided()),
+            correct: Proportion::among(
+                runs,
+                |run| run.class.is_decided(),
+                |run| run.class.admits(run.truth),
+            ),
+            training_recall: Proportion::among(
+                runs,
+                |run| run.truth == Class::Training,
+                |run| run.class == TRAINING,
+            ),
+            false_accusations: Proportion::among(
+                runs,
+                |run| run.truth != Class::Training,
+                |run| run.class == TRAINING,
+            ),
+            other_called_ml: Proportion::among(
+                runs,
+                |run| Verdict::Other.admits(run.truth),
+                says_ml,
+            ),
+            best_guess: Proportion::among(runs, |_| true, |run| run.best_guess == Some(run.truth)),
+            flipped: Proportion::among(runs, |_| true, |run| run.flipped),
             by_class,
         })
     }
@@ -78,7 +90,7 @@ mod tests {
         let run = |(truth, class)| Judged {
             set: String::new(),
             split: Split::Test,
-            view: View::Recorded,
+            view: Ablation::Recorded,
             source: String::new(),
             family: String::new(),
             truth,
@@ -99,7 +111,7 @@ mod tests {
             (Class::Idle, Verdict::Is(Class::Idle)),
         ];
         let score = Score::of(&runs.map(run)).unwrap();
-        let pair = |rate: Rate| (rate.count, rate.total);
+        let pair = |rate: Proportion| (rate.count, rate.total);
         assert_eq!(pair(score.decided), (5, 7));
         assert_eq!(pair(score.correct), (3, 5));
         assert_eq!(pair(score.training_recall), (1, 3));

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpuwarden_detect::{
     BurstEvidence, Class, Classifier, Inspector, Model, Verdict, bursts_in, coarse_part,
 };
-use gpuwarden_learn::Rate;
-use gpuwarden_trace::{Sample, Signal, Tier, Track};
+use gpuwarden_learn::Proportion;
+use gpuwarden_trace::{GpuStream, Sample, Signal, Tier};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -44,7 +44,7 @@ pub struct FineEvaluation {
     /// How well each kind of evidence would do.
     pub designs: Vec<Design>,
     /// GEMMs of over 20 µs whose count is within 0.1% of what they read when run alone.
-    pub exact_gemms: Rate,
+    pub exact_gemms: Proportion,
     /// One for each run.
     pub verdicts: Vec<FineVerdict>,
     /// The model that all the open families give, which judged the sealed ones and the tests.
@@ -208,7 +208,7 @@ fn judge(run: &FineRun, model: &Model, split: Split) -> Result<FineVerdict, Erro
     })
 }
 
-fn coarse_probability(track: &Track, samples: &[Sample], model: &Model) -> Option<f64> {
+fn coarse_probability(track: &GpuStream, samples: &[Sample], model: &Model) -> Option<f64> {
     let mut inspector = Inspector::new(None);
     coarse_part(&bursts_in(samples).next()?)
         .iter()

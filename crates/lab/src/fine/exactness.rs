@@ -3,7 +3,7 @@
 //! A wide plan has some networks twice: once as usual, and once with a wait after each operation.
 
 use gpuwarden_detect::{GemmSize, Inspector, Model, Step};
-use gpuwarden_learn::Rate;
+use gpuwarden_learn::Proportion;
 
 use super::FineRun;
 use crate::dataset::read_tracks;
@@ -15,7 +15,7 @@ const TOLERANCE: f64 = 0.001;
 pub(super) fn measure<'a>(
     runs: impl Iterator<Item = &'a FineRun>,
     model: &Model,
-) -> Result<Rate, Error> {
+) -> Result<Proportion, Error> {
     let runs = Vec::from_iter(runs.filter_map(|run| Some((run, run.workload.as_ref()?))));
     let mut outcomes = Vec::new();
     for (serial, workload) in &runs {

@@ -1,7 +1,7 @@
 //! Counts of right and wrong verdicts on fine bursts, one a run.
 
 use gpuwarden_detect::{Class, Verdict};
-use gpuwarden_learn::{Logistic, Rate, Row};
+use gpuwarden_learn::{Logistic, Proportion, Row};
 use serde::Serialize;
 
 use super::FineVerdict;
@@ -18,19 +18,19 @@ pub struct FineScore {
     /// Which runs.
     pub group: String,
     /// Training runs called `training`. Any coarser verdict is a miss.
-    pub training_found: Rate,
+    pub training_found: Proportion,
     /// Other runs called `training`.
-    pub false_training: Rate,
+    pub false_training: Proportion,
     /// Runs that take a gradient and train nothing, called `training`.
-    pub gradient_called_training: Rate,
+    pub gradient_called_training: Proportion,
     /// Training runs called `inference`.
-    pub false_inference: Rate,
+    pub false_inference: Proportion,
     /// Runs with no backward pass called `inference`.
-    pub inference_found: Rate,
+    pub inference_found: Proportion,
     /// Runs of other work called `ml`, `training` or `inference`.
-    pub other_called_ml: Rate,
+    pub other_called_ml: Proportion,
     /// Uniform stacks whose layers were counted right.
-    pub exact_layers: Rate,
+    pub exact_layers: Proportion,
     /// The time for which the runs that do not train were sampled.
     pub benign_seconds: f64,
 }
@@ -75,7 +75,7 @@ pub struct Design {
     pub auc: f64,
     /// The training runs that score above all but 0.5% of the others. That threshold is set on
     /// these same runs, so the figure only serves to compare designs.
-    pub training_found: Rate,
+    pub training_found: Proportion,
 }
 
 impl Design {

@@ -18,7 +18,7 @@ use crate::error::{Error, at};
 use crate::redteam::DISGUISES;
 
 const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/typst.rs"));
-const MOST_ERROR_LINES: usize = 8;
+const MAX_ERROR_LINES: usize = 8;
 
 /// The files that [`typeset`] gives.
 pub const DOCUMENTS: [&str; 4] = ["report.pdf", "proposal.pdf", "slides.pdf", "bibliography.pdf"];
@@ -45,7 +45,7 @@ fn compile(typst: &Path, pdf: &Path) -> Result<Vec<u8>, Error> {
         .map_err(|error| at(typst)(format!("{error}. Install Typst, or name it with --typst.")))?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
-        let said = Vec::from_iter(said.lines().take(MOST_ERROR_LINES)).join(" ");
+        let said = Vec::from_iter(said.lines().take(MAX_ERROR_LINES)).join(" ");
         return Err(Error::Invalid(format!(
             "typst failed ({}), as it does if a result file is from another version of gpuwarden: {said}",
             output.status

@@ -6,12 +6,12 @@ use std::path::Path;
 
 use gpuwarden_detect::{Class, Classifier, Inspector, Model, Verdict};
 use gpuwarden_trace::read;
-use gpuwarden_trace::{Sample, Signal, Track, Truth};
+use gpuwarden_trace::{GpuStream, Sample, Signal, Truth};
 use serde::{Deserialize, Serialize};
 
 use super::levels;
 use crate::error::{Error, at};
-use crate::view::View;
+use crate::view::Ablation;
 
 /// The slow tiers are fitted on nothing shorter.
 const WINDOW_S: f64 = 12.0;
@@ -36,12 +36,12 @@ pub(super) struct Verdicts {
 impl Judged {
     pub(super) fn of(recording: &Path, model: &Model) -> Result<Self, Error> {
         let (track, samples, truth) = fullest_track(recording)?;
-        let verdict = |view: View| {
+        let verdict = |view: Ablation| {
             let mut classifier = Classifier::new(model);
             view.of(&samples).iter().for_each(|sample| classifier.push(&track, sample));
             classifier.finish().pop().map(|report| report.class.name().to_owned())
         };
-        let slow = |view: View, signal: Signal| {
+        let slow = |view: Ablation, signal: Signal| {
             let mut times = samples.iter().filter(|s| s.get(signal).is_some()).map(|s| s.time_ns);
             let seconds = times.next()?.abs_diff(times.next_back()?) as f64 / 1e9;
             (seconds >= WINDOW_S).then(|| verdict(view)).flatten()
@@ -51,9 +51,9 @@ impl Judged {
         let burst = inspector.finish(Some(model)).pop().filter(|found| found.burst.is_some());
         Ok(Self {
             verdicts: Verdicts {
-                basic: slow(View::Basic, Signal::GpuUtilization),
-                profiling: slow(View::Profiling, Signal::TensorActive),
-                burst: burst.as_ref().and_then(|_| verdict(View::Recorded)),
+                basic: slow(Ablation::Basic, Signal::GpuUtilization),
+                profiling: slow(Ablation::Profiling, Signal::TensorActive),
+                burst: burst.as_ref().and_then(|_| verdict(Ablation::Recorded)),
             },
             levels: burst.as_ref().map(levels::of).unwrap_or_default(),
             truth,
@@ -62,9 +62,9 @@ impl Judged {
 }
 
 /// The GPU with the most samples, which is the one that has the burst.
-fn fullest_track(path: &Path) -> Result<(Track, Vec<Sample>, Truth), Error> {
+fn fullest_track(path: &Path) -> Result<(GpuStream, Vec<Sample>, Truth), Error> {
     let source = read::discover(path)?.pop().ok_or_else(|| at(path)("it holds no recording"))?;
-    let mut all = BTreeMap::<_, (Track, Vec<Sample>)>::new();
+    let mut all = BTreeMap::<_, (GpuStream, Vec<Sample>)>::new();
     let summary = source.read(&read::Options::default(), &mut |track, sample| {
         let own = all.entry(track.number).or_insert_with(|| (track.clone(), Vec::new()));
         own.1.push(sample.clone());

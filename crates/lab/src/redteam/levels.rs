@@ -11,8 +11,8 @@ const MEANS: [Signal; 8] =
     [HwSmActive, HwTensor, HwDramRead, HwDramWrite, HwFma, HwFp64, HwXu, HwL2];
 /// Added to both sides of a ratio, so that rounding near zero moves nothing.
 const FLOOR: f64 = 1.0;
-const LEAST_FACTOR: f64 = 1.25;
-const MOST_SHIFTS: usize = 3;
+const MIN_FACTOR: f64 = 1.25;
+const MAX_SHIFTS: usize = 3;
 const BIN_SAMPLES: usize = 10;
 const BUSY_ABOVE_PCT: f64 = 5.0;
 
@@ -69,8 +69,8 @@ pub(super) fn shifts(pairs: &[[&Levels; 2]]) -> Vec<Shift> {
     let features = pairs.iter().flat_map(|[_, disguised]| disguised.keys());
     let features = std::collections::BTreeSet::from_iter(features);
     let mut all = Vec::from_iter(features.into_iter().filter_map(shift));
-    all.retain(|shift| size(shift) >= LEAST_FACTOR.ln());
+    all.retain(|shift| size(shift) >= MIN_FACTOR.ln());
     all.sort_by(|a, b| size(b).total_cmp(&size(a)));
-    all.truncate(MOST_SHIFTS);
+    all.truncate(MAX_SHIFTS);
     all
 }

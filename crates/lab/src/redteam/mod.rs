@@ -5,10 +5,10 @@
 //! next model on it. [`Results`] puts the rounds together.
 
 mod judge;
-#[cfg(test)]
-mod profiles;
 mod levels;
 mod plot;
+#[cfg(test)]
+mod profiles;
 mod results;
 mod role;
 mod round;
@@ -21,13 +21,13 @@ use serde_json::json;
 
 pub use self::levels::Shift;
 pub use self::results::{Detection, Priced, Results, RoundResult, Row, Tiers};
-pub(crate) use self::role::{Part, is_scored};
 pub use self::role::Round;
+pub(crate) use self::role::{Part, is_scored};
 pub use self::round::{Long, Options, plan};
 pub use self::score::Score;
 pub(crate) use self::table::DISGUISES;
-use crate::options::CollectOptions;
 use crate::error::{Error, at};
+use crate::options::CollectOptions;
 use crate::plan::Plan;
 
 /// How long a disguise may outlast its recording, and the most that the workloads accept.

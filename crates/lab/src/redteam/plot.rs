@@ -5,7 +5,7 @@ use gpuwarden_report::chart::{Axis, Chart, Mark, Series};
 use super::results::{Results, RoundResult, Row};
 
 /// A disguise that is faster than its baseline is drawn no further left than this.
-const LEAST_COST_PCT: f64 = -25.0;
+const MIN_COST_PCT: f64 = -25.0;
 
 impl Results {
     /// An SVG file with a point for each strategy that has a price.
@@ -14,7 +14,7 @@ impl Results {
             let (found, cost) = (row.tiers.burst.found, row.throughput_lost_pct?);
             let (name, count, total) = (&row.strategy, found.count, found.total);
             Some(Mark {
-                at: [cost.max(LEAST_COST_PCT), found.pct?],
+                at: [cost.max(MIN_COST_PCT), found.pct?],
                 interval: None,
                 note: format!("{name}: {count} of {total} found, for {cost:.0}% of its throughput"),
             })

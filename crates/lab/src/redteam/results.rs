@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gpuwarden_detect::{Class, Model, Verdict};
-use gpuwarden_learn::{Rate, quantile};
+use gpuwarden_learn::{Proportion, quantile};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -37,11 +37,11 @@ pub struct Tiers<T> {
 #[non_exhaustive]
 pub struct Detection {
     /// Training runs called `training`. Any other verdict is a miss.
-    pub found: Rate,
+    pub found: Proportion,
     /// Training runs called `training`, `ml` or `inference`.
-    pub called_ml: Rate,
+    pub called_ml: Proportion,
     /// Twins called `training`.
-    pub false_alarms: Rate,
+    pub false_alarms: Proportion,
 }
 
 /// One run that trains.
@@ -105,7 +105,7 @@ pub struct RoundResult {
     /// The burst tier over its disguises and their twins.
     pub blind: Detection,
     /// The runs that a calibration gates, of those that count.
-    gated: Rate,
+    gated: Proportion,
     /// By name, the runs that count for nothing, and why.
     pub excluded: BTreeMap<String, String>,
     /// Its baselines, and then its strategies.

@@ -11,7 +11,6 @@ pub(crate) fn is_scored(folder: &Path) -> bool {
     folder.join(SCORE_FILE).exists()
 }
 
-
 /// Which disguises a plan holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -67,4 +66,3 @@ pub(crate) struct Part {
     /// The run that prices a disguise.
     pub(super) baseline: Option<String>,
 }
-

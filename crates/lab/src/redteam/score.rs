@@ -127,7 +127,8 @@ impl Score {
     /// What a run's profile shows. No model has a part in that, so one may be taken after the score.
     pub(super) fn kernel_verdict(&self, run: &Scored) -> Result<Option<Verdict>, Error> {
         let profile = nsight::listed(&self.folder, &run.run)?;
-        let goes_backward = profile.and_then(|profile| gpuwarden_detect::goes_backward(&profile.kernels));
+        let goes_backward =
+            profile.and_then(|profile| gpuwarden_detect::goes_backward(&profile.kernels));
         Ok(goes_backward.map(|trains| if trains { TRAINING } else { Verdict::Busy }))
     }
 
@@ -141,7 +142,10 @@ impl Score {
         writeln!(partial, "{}", serde_json::to_string_pretty(self)?)?;
         let beside = fs::metadata(self.folder.join("plan.json"))?;
         partial.as_file().set_permissions(beside.permissions())?;
-        partial.persist_noclobber(self.folder.join(SCORE_FILE)).map(drop).map_err(|failure| failure.error)
+        partial
+            .persist_noclobber(self.folder.join(SCORE_FILE))
+            .map(drop)
+            .map_err(|failure| failure.error)
     }
 }
 

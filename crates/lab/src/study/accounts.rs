@@ -6,13 +6,13 @@ use gpuwarden_detect::Class;
 use serde::Serialize;
 
 use super::cohort::{Cohort, WINDOW_S};
-use super::subject::{Role, Subject};
+use super::subject::{Role, RunData};
 use crate::calibration::Support;
 use crate::coverage::Coverage;
 use crate::error::Error;
 
 #[derive(Debug, Serialize)]
-pub(super) struct Account {
+pub(super) struct RunStatus {
     pub(super) run: String,
     /// The log, unless it was planned and cannot be used.
     pub(super) source: Option<String>,
@@ -30,13 +30,13 @@ pub(super) struct Account {
     pub(super) excluded: Option<String>,
 }
 
-fn twin<'a>(of: &Subject, subjects: &'a [Subject], coverage: &Coverage) -> Option<&'a Subject> {
+fn twin<'a>(of: &RunData, subjects: &'a [RunData], coverage: &Coverage) -> Option<&'a RunData> {
     let name = coverage.find(&of.file)?.twin.as_deref()?;
     subjects.iter().find(|other| other.folder() == of.folder() && other.stem() == name)
 }
 
 /// Refuses twins in different families, since each would show the model the other.
-pub(super) fn check_twins(subjects: &[Subject], coverage: &Coverage) -> Result<(), Error> {
+pub(super) fn check_twins(subjects: &[RunData], coverage: &Coverage) -> Result<(), Error> {
     let mut pairs = subjects.iter().filter_map(|run| Some((run, twin(run, subjects, coverage)?)));
     pairs.find(|(run, twin)| run.family != twin.family).map_or(Ok(()), |(run, twin)| {
         Err(Error::Invalid(format!(
@@ -46,13 +46,17 @@ pub(super) fn check_twins(subjects: &[Subject], coverage: &Coverage) -> Result<(
     })
 }
 
-pub(super) fn all(subjects: &[Subject], cohorts: &[&Cohort], coverage: &Coverage) -> Vec<Account> {
+pub(super) fn all(
+    subjects: &[RunData],
+    cohorts: &[&Cohort],
+    coverage: &Coverage,
+) -> Vec<RunStatus> {
     let found = subjects.iter().map(|subject| {
         let planned = coverage.find(&subject.file);
         let holds = |cohort: &&&Cohort| cohort.subjects().any(|s| s.name == subject.name);
         let cohorts: BTreeSet<_> = cohorts.iter().filter(holds).map(|c| c.terms.name).collect();
         let needs_twin = planned.is_some() && subject.class == Class::Training;
-        Account {
+        RunStatus {
             run: subject.name.clone(),
             source: Some(subject.file.clone()),
             family: subject.family.clone(),
@@ -66,7 +70,7 @@ pub(super) fn all(subjects: &[Subject], cohorts: &[&Cohort], coverage: &Coverage
         }
     });
     let missing = coverage.planned_runs.iter().filter(|run| run.excluded.is_some());
-    let missing = missing.map(|run| Account {
+    let missing = missing.map(|run| RunStatus {
         run: run.run.clone(),
         source: None,
         family: run.family.clone(),
@@ -81,7 +85,7 @@ pub(super) fn all(subjects: &[Subject], cohorts: &[&Cohort], coverage: &Coverage
     found.chain(missing).collect()
 }
 
-fn shortfall(subject: &Subject) -> String {
+fn shortfall(subject: &RunData) -> String {
     match subject.lanes.steady_seconds() {
         seconds if seconds < WINDOW_S => {
             format!(

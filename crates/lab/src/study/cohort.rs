@@ -7,12 +7,12 @@ use gpuwarden_trace::Signal;
 use rayon::prelude::*;
 
 use super::inputs::{Feature, Origin, Poll, Window, published, statistics};
-use super::subject::{Role, Subject};
+use super::subject::{Role, RunData};
 
 pub(super) const WINDOW_S: f64 = 30.0;
 pub(super) const RATES_HZ: [f64; 5] = [10.0, 5.0, 2.0, 1.0, 0.2];
 /// With one family of a side held out, another must be left to learn from.
-pub(super) const FEWEST_FAMILIES: usize = 2;
+pub(super) const MIN_FAMILIES: usize = 2;
 
 /// What a run must have to join, and how it is read.
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ pub(super) struct Cohort<'a> {
 }
 
 pub(super) struct Member<'a> {
-    pub(super) subject: &'a Subject,
+    pub(super) subject: &'a RunData,
     pub(super) windows: Vec<Window>,
     /// The same features in each, for each window.
     pub(super) rows: Vec<Vec<Feature>>,
@@ -52,7 +52,7 @@ impl Terms {
         Self { name, signals, burst, kernels, window_s, rate_hz, one_window_of_s, is_published }
     }
 
-    fn admits(&self, subject: &Subject, rate_hz: f64) -> bool {
+    fn admits(&self, subject: &RunData, rate_hz: f64) -> bool {
         let may_be_short = self.signals.is_empty() || self.one_window_of_s.is_some();
         (subject.burst.is_some() || !self.burst)
             && (subject.kernels.is_some() || !self.kernels)
@@ -65,7 +65,7 @@ impl<'a> Cohort<'a> {
     /// Nothing, if too few families of training or of other work meet the terms.
     pub(super) fn gather(
         terms: Terms,
-        subjects: impl IntoIterator<Item = &'a Subject>,
+        subjects: impl IntoIterator<Item = &'a RunData>,
     ) -> Option<Self> {
         let slowest_hz = terms.rate_hz.unwrap_or(RATES_HZ[RATES_HZ.len() - 1]);
         let able = Vec::from_iter(subjects.into_iter().filter(|s| terms.admits(s, slowest_hz)));
@@ -84,17 +84,17 @@ impl<'a> Cohort<'a> {
             let side = fitted.filter(|subject| (subject.class == Class::Training) == is_training);
             side.map(|subject| &subject.family).collect::<BTreeSet<_>>().len()
         };
-        let is_enough = families(true).min(families(false)) >= FEWEST_FAMILIES;
+        let is_enough = families(true).min(families(false)) >= MIN_FAMILIES;
         is_enough.then_some(Self { terms, poll, origins, members })
     }
 
-    pub(super) fn subjects(&self) -> impl Iterator<Item = &'a Subject> {
+    pub(super) fn subjects(&self) -> impl Iterator<Item = &'a RunData> {
         self.members.iter().map(|member| member.subject)
     }
 }
 
 impl<'a> Member<'a> {
-    fn read(subject: &'a Subject, terms: &Terms, poll: Option<Poll>) -> Option<Self> {
+    fn read(subject: &'a RunData, terms: &Terms, poll: Option<Poll>) -> Option<Self> {
         let mut windows = poll.map_or(vec![Window::new()], |poll| subject.lanes.windows(poll));
         windows.retain(|window| terms.signals.iter().all(|signal| window.contains_key(signal)));
         let burst = subject.burst.iter().filter(|_| terms.burst).flat_map(|burst| &burst.features);
@@ -125,12 +125,12 @@ mod tests {
     use gpuwarden_trace::Sample;
 
     use super::*;
-    use crate::study::inputs::Lanes;
+    use crate::study::inputs::Channels;
 
     const TERMS: Terms = Terms::new("test", &[Signal::GpuUtilization], false);
 
     /// The same readings in every run, but only the training runs' logger is fast and has power.
-    fn subjects(seconds: [i64; 4]) -> Vec<Subject> {
+    fn subjects(seconds: [i64; 4]) -> Vec<RunData> {
         let subject = |(number, seconds): (usize, i64)| {
             let (class, tenths) = [(Class::Training, 1), (Class::Hpc, 10)][number % 2];
             let row = |tenth: i64| {
@@ -141,7 +141,7 @@ mod tests {
             };
             let samples = Vec::from_iter((0..=10 * seconds).step_by(tenths).map(row));
             let name = number.to_string();
-            Subject { lanes: Lanes::of(&samples, None), ..Subject::named(&name, &name, class) }
+            RunData { lanes: Channels::of(&samples, None), ..RunData::named(&name, &name, class) }
         };
         seconds.into_iter().enumerate().map(subject).collect()
     }

@@ -3,13 +3,13 @@
 use gpuwarden_learn::Learner;
 use gpuwarden_trace::Signal::{self, GpuUtilization, MemUsed, PowerDraw, TensorActive, WallPower};
 
-use super::cohort::{Cohort, FEWEST_FAMILIES, RATES_HZ, Terms, WINDOW_S};
+use super::cohort::{Cohort, MIN_FAMILIES, RATES_HZ, Terms, WINDOW_S};
 use super::inputs::{PUBLISHED_SIGNALS, Signals};
-use crate::split::Split;
-use super::subject::Subject;
+use super::subject::RunData;
 use super::task::Task;
 use super::trial::{Question, Setup};
 use crate::error::Error;
+use crate::split::Split;
 
 pub(super) const MAIN: &str = "main";
 pub(super) const BURSTS: &str = "bursts";
@@ -48,14 +48,14 @@ pub(super) type Part<'a> = (Cohort<'a>, Vec<Setup>);
 
 /// The first part is the main cohort's.
 pub(super) fn design<'a>(
-    subjects: &'a [Subject],
+    subjects: &'a [RunData],
     learners: &[Learner],
 ) -> Result<Vec<Part<'a>>, Error> {
     let main = RICHEST.into_iter().find_map(|terms| Cohort::gather(terms, subjects));
     let main = main.ok_or_else(|| {
         Error::Invalid(format!(
-            "too few runs to compare learners. It takes {FEWEST_FAMILIES} families of training and \
-             {FEWEST_FAMILIES} of other work that may be fitted on, each with a burst or with \
+            "too few runs to compare learners. It takes {MIN_FAMILIES} families of training and \
+             {MIN_FAMILIES} of other work that may be fitted on, each with a burst or with \
              {WINDOW_S} s of steady utilisation readings."
         ))
     })?;

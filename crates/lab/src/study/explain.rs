@@ -12,10 +12,10 @@ use super::cohort::Cohort;
 use super::design::REFERENCE;
 use super::inputs::Signals;
 use super::score::{Score, brier};
-use crate::split::Split;
 use super::table::Table;
 use super::task::Task;
 use crate::error::Error;
+use crate::split::Split;
 
 /// How much worse held-out families are predicted when values are swapped for other runs'.
 #[derive(Debug, Serialize)]

@@ -13,7 +13,7 @@ const TELLING: [(&[Signal], usize, u64); 3] = [
     (&[Signal::HwTensor, Signal::HwDramRead, Signal::HwDramWrite, Signal::HwInst], 256, 64),
 ];
 /// A passage with fewer different readings could recur by chance.
-const FEWEST_VALUES: usize = 12;
+const MIN_VALUES: usize = 12;
 
 /// Hashes of passages of readings.
 pub(super) struct Fingerprint(pub(super) BTreeSet<u64>);
@@ -34,10 +34,9 @@ impl Fingerprint {
             };
             let readings = Vec::from_iter(samples.iter().filter_map(reading));
             let kept = readings.windows(length).filter(|p| hash(&p[..4]).is_multiple_of(one_in));
-            let is_varied = |passage: &&[u64]| BTreeSet::from_iter(*passage).len() >= FEWEST_VALUES;
+            let is_varied = |passage: &&[u64]| BTreeSet::from_iter(*passage).len() >= MIN_VALUES;
             marks.extend(kept.filter(is_varied).map(hash));
         }
         Self(marks)
     }
 }
-

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::subject::{Role, Subject};
+use super::subject::{Role, RunData};
 use crate::error::Error;
 use crate::split::{Split, deal};
 
-const MOST_FOLDS: usize = 10;
+const MAX_FOLDS: usize = 10;
 /// Of every twenty runs, these are the 15% for validation and the 15% for testing.
 const VALIDATION: [usize; 3] = [1, 8, 14];
 const TESTING: [usize; 3] = [4, 11, 17];
@@ -20,7 +20,7 @@ pub(super) struct Fold {
 
 impl Split {
     /// What a run shares with those that must stay on its side. The GPUs of one log always do.
-    fn key(self, run: &Subject) -> Option<String> {
+    fn key(self, run: &RunData) -> Option<String> {
         match self {
             Self::Family | Self::Sealed => Some(run.family.clone()),
             Self::Source => Some(run.folder().display().to_string()),
@@ -30,7 +30,7 @@ impl Split {
     }
 
     /// Every fold has passed [`Self::check`]. One with nothing to fit on or to score is left out.
-    pub(super) fn folds(self, runs: &[&Subject], seed: u64) -> Result<Vec<Fold>, Error> {
+    pub(super) fn folds(self, runs: &[&RunData], seed: u64) -> Result<Vec<Fold>, Error> {
         let order = self.order(runs, seed);
         let fold = |is_fitted: &dyn Fn(usize) -> bool,
                     is_scored: &dyn Fn(Role, Option<usize>) -> bool| {
@@ -57,9 +57,9 @@ impl Split {
             Self::RunValidation => vec![of_twenty(VALIDATION)],
             Self::RunTest => vec![of_twenty(TESTING)],
             // The last fold scores the groups that nothing is ever fitted on.
-            _ => Vec::from_iter((0..=MOST_FOLDS).map(|held| {
-                let fold_of = |n: Option<usize>| n.map_or(MOST_FOLDS, |n| n % MOST_FOLDS);
-                fold(&|n| n % MOST_FOLDS != held, &|role, n| role.is_open() && fold_of(n) == held)
+            _ => Vec::from_iter((0..=MAX_FOLDS).map(|held| {
+                let fold_of = |n: Option<usize>| n.map_or(MAX_FOLDS, |n| n % MAX_FOLDS);
+                fold(&|n| n % MAX_FOLDS != held, &|role, n| role.is_open() && fold_of(n) == held)
             })),
         };
         folds.retain(|fold| !fold.fitted.is_empty() && !fold.scored.is_empty());
@@ -68,13 +68,13 @@ impl Split {
     }
 
     /// For each run, its group's place among those that are fitted on.
-    fn order(self, runs: &[&Subject], seed: u64) -> Vec<Option<usize>> {
+    fn order(self, runs: &[&RunData], seed: u64) -> Vec<Option<usize>> {
         let fitted = runs.iter().filter(|run| run.role == Role::Fitted);
         let places = deal(fitted.filter_map(|run| Some((self.key(run)?, run.class))), Some(seed));
         runs.iter().map(|run| places.get(&self.key(run)?).copied()).collect()
     }
 
-    fn check(self, fold: &Fold, runs: &[&Subject]) -> Result<(), Error> {
+    fn check(self, fold: &Fold, runs: &[&RunData]) -> Result<(), Error> {
         let known: BTreeMap<_, _> =
             fold.fitted.iter().map(|&at| (self.key(runs[at]), at)).collect();
         let leak = |&at: &usize| Some((runs[at], runs[*known.get(&self.key(runs[at]))?]));
@@ -97,15 +97,15 @@ mod tests {
     use super::*;
 
     /// Twenty families, each of a training run and its twin.
-    fn twins() -> Vec<Subject> {
+    fn twins() -> Vec<RunData> {
         let run = |number: usize| {
             let class = [Class::Training, Class::Inference][number % 2];
-            Subject::named(&format!("lab{}/{number}", number % 3), &(number / 2).to_string(), class)
+            RunData::named(&format!("lab{}/{number}", number % 3), &(number / 2).to_string(), class)
         };
         (0..40).map(run).collect()
     }
 
-    fn folds(split: Split, runs: &[Subject]) -> Result<Vec<Fold>, Error> {
+    fn folds(split: Split, runs: &[RunData]) -> Result<Vec<Fold>, Error> {
         split.folds(&Vec::from_iter(runs), 0)
     }
 

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use gpuwarden_detect::{Class, Verdict};
-use gpuwarden_learn::Rate;
+use gpuwarden_learn::Proportion;
 use serde::Serialize;
 
 use super::cohort::Cohort;
-use crate::split::Split;
 use super::trial::{Question, Trial};
-use crate::evaluate::{self, Evaluation, Judged};
-use crate::view::View;
+use crate::evaluate::{Evaluation, Judged};
+use crate::split::Split;
+use crate::view::Ablation;
 
 const TRAINING: Verdict = Verdict::Is(Class::Training);
 
@@ -25,11 +25,11 @@ pub struct Headline {
     /// What kept each run from the model that judged it.
     pub split: &'static str,
     /// Training runs called training. An abstention is a miss.
-    pub training_recall: Rate,
+    pub training_recall: Proportion,
     /// Other runs called training.
-    pub false_accusations: Rate,
+    pub false_accusations: Proportion,
     /// Verdicts that neither name training nor rule it out.
-    pub abstentions: Rate,
+    pub abstentions: Proportion,
 }
 
 /// `published` holds the runs that have the published method's signals.
@@ -40,15 +40,10 @@ pub(super) fn headlines(
 ) -> Vec<Headline> {
     let files: BTreeSet<&str> = published.subjects().map(|run| run.file.as_str()).collect();
     let mut all = Vec::new();
-    for (split, own) in [
-        (Split::Family, evaluate::Split::Family),
-        (Split::Run, evaluate::Split::Run),
-        (Split::Sealed, evaluate::Split::Sealed),
-        (Split::Test, evaluate::Split::Test),
-    ] {
-        for view in [View::Recorded, View::Basic] {
+    for split in [Split::Family, Split::Run, Split::Sealed, Split::Test] {
+        for view in [Ablation::Recorded, Ablation::Basic] {
             let is_like = |run: &&Judged| {
-                (run.split, run.view) == (own, view) && files.contains(&*run.source)
+                (run.split, run.view) == (split, view) && files.contains(&*run.source)
             };
             let runs = Vec::from_iter(detector.verdicts.iter().filter(is_like));
             let accused = |truly: bool| {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::subject::{Role, Subject};
+use super::subject::{Role, RunData};
 use crate::error::Error;
 
-const FEWEST_SHARED: usize = 5;
+const MIN_SHARED: usize = 5;
 
 /// Refuses a run that shares readings with another that is fitted on.
-pub(super) fn check_copies(runs: &[Subject]) -> Result<(), Error> {
+pub(super) fn check_copies(runs: &[RunData]) -> Result<(), Error> {
     let mut owners = BTreeMap::<u64, Vec<usize>>::new();
     for (at, run) in runs.iter().enumerate().filter(|(_, run)| run.role == Role::Fitted) {
         run.fingerprint.0.iter().for_each(|&mark| owners.entry(mark).or_default().push(at));
@@ -19,9 +19,8 @@ pub(super) fn check_copies(runs: &[Subject]) -> Result<(), Error> {
         holders
             .filter(|&&other| other != at)
             .for_each(|&other| *shared.entry(other).or_default() += 1);
-        let is_copy = |&(other, count): &(usize, usize)| {
-            count >= FEWEST_SHARED && runs[other].file != run.file
-        };
+        let is_copy =
+            |&(other, count): &(usize, usize)| count >= MIN_SHARED && runs[other].file != run.file;
         if let Some((other, _)) = shared.into_iter().find(is_copy) {
             return Err(Error::Invalid(format!(
                 "{} and {} hold the same readings, so a model would be scored on what it was fitted \

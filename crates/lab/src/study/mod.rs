@@ -3,18 +3,18 @@
 //! Runs that have the same signals form a cohort. A trial is one learner's held-out predictions on
 //! a cohort, scored with one verdict a run.
 
-mod fingerprint;
 mod accounts;
 mod cohort;
 mod design;
 mod explain;
+mod fingerprint;
+mod folds;
 mod headline;
 mod inputs;
 mod leak;
 mod page;
 mod portrait;
 mod score;
-mod folds;
 mod subject;
 mod table;
 mod task;
@@ -28,13 +28,13 @@ use gpuwarden_learn::Learner;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use self::accounts::Account;
+use self::accounts::RunStatus;
 use self::cohort::Cohort;
 use self::design::{MAIN, PUBLISHED};
 use self::explain::{ConfusedPair, Importance};
 pub use self::headline::Headline;
 use self::inputs::{Meter, Signals};
-use self::portrait::{Expectation, Map, Portrait};
+use self::portrait::{Expectation, Map, WorkloadSummary};
 use self::task::Task;
 use self::tiers::TierRow;
 use self::trial::{Question, Setup, Trial};
@@ -74,8 +74,8 @@ pub struct Study {
     pub headlines: Vec<Headline>,
     seed: u64,
     sealed_runs: usize,
-    runs: Vec<Account>,
-    cohorts: Vec<Roster>,
+    runs: Vec<RunStatus>,
+    cohorts: Vec<CohortSummary>,
     trials: Vec<Trial>,
     tiers: Vec<TierRow>,
     overheads: Vec<Overhead>,
@@ -83,12 +83,12 @@ pub struct Study {
     confused_pairs: Vec<ConfusedPair>,
     bottlenecks: Vec<Expectation>,
     map: Option<Map>,
-    workloads: Vec<Portrait>,
+    workloads: Vec<WorkloadSummary>,
 }
 
 /// A cohort's size and signals.
 #[derive(Debug, Serialize)]
-struct Roster {
+struct CohortSummary {
     name: &'static str,
     runs: usize,
     families: usize,
@@ -137,7 +137,11 @@ impl Study {
             seed,
             sealed_runs: coverage.sealed_runs,
             runs: accounts::all(&subjects, &cohorts, coverage),
-            cohorts: names.into_iter().filter_map(named).map(|cohort| Roster::of(cohort)).collect(),
+            cohorts: names
+                .into_iter()
+                .filter_map(named)
+                .map(|cohort| CohortSummary::of(cohort))
+                .collect(),
             importance: importance
                 .into_iter()
                 .filter_map(Result::transpose)
@@ -176,7 +180,7 @@ fn run_trials(
     all.par_iter().filter_map(run).collect()
 }
 
-impl Roster {
+impl CohortSummary {
     fn of(cohort: &Cohort) -> Self {
         let open = || cohort.subjects().filter(|run| run.role.is_open());
         Self {

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use gpuwarden_detect::{Bottleneck, Class};
-use gpuwarden_learn::{Projection, Rate};
+use gpuwarden_learn::{Projection, Proportion};
 use gpuwarden_trace::Signal::{self, *};
 use serde::Serialize;
 
 use super::cohort::{Cohort, Member};
 use super::inputs::Signals;
-use super::subject::{Role, Subject};
+use super::subject::{Role, RunData};
 
 pub(super) const METRICS: [Signal; 14] = [
     GpuUtilization,
@@ -29,12 +29,12 @@ pub(super) const METRICS: [Signal; 14] = [
 ];
 pub(super) const PLOTTED: [Signal; 5] =
     [GpuUtilization, MemUtilization, PowerDraw, PcieRx, TensorActive];
-const MOST_POINTS: usize = 120;
+const MAX_POINTS: usize = 120;
 const SHORTEST_S: f64 = 3.0;
 
 /// A run's steady stretch.
 #[derive(Debug, Serialize)]
-pub(super) struct Portrait {
+pub(super) struct WorkloadSummary {
     pub(super) run: String,
     pub(super) class: Class,
     pub(super) seconds: f64,
@@ -63,29 +63,29 @@ pub(super) struct Point {
 pub(super) struct Expectation {
     pub(super) work: &'static str,
     pub(super) expected: &'static [Bottleneck],
-    pub(super) agreement: Rate,
+    pub(super) agreement: Proportion,
     /// Each run's bottleneck, from its burst.
     pub(super) measured: BTreeMap<String, Bottleneck>,
 }
 
-fn shown(subjects: &[Subject]) -> impl Iterator<Item = &Subject> {
+fn shown(subjects: &[RunData]) -> impl Iterator<Item = &RunData> {
     subjects.iter().filter(|subject| subject.role != Role::Test)
 }
 
-pub(super) fn portraits(subjects: &[Subject]) -> Vec<Portrait> {
-    let portrait = |Subject { name, class, lanes, .. }: &Subject| {
+pub(super) fn portraits(subjects: &[RunData]) -> Vec<WorkloadSummary> {
+    let portrait = |RunData { name, class, lanes, .. }: &RunData| {
         let seconds = lanes.steady_seconds();
         let mean = |signal: Signal| Some((signal.name(), tenths(lanes.means(signal, 1)[0]?)));
         let series = |signal: Signal| {
             let fits = |&points: &usize| lanes.reaches(signal, 1.3 * points as f64 / seconds);
-            let points = (0..5).map(|halvings| MOST_POINTS >> halvings).find(fits)?;
+            let points = (0..5).map(|halvings| MAX_POINTS >> halvings).find(fits)?;
             Some((
                 signal.name(),
                 lanes.means(signal, points).iter().map(|v| v.map(tenths)).collect(),
             ))
         };
         let means: BTreeMap<_, _> = METRICS.into_iter().filter_map(mean).collect();
-        (seconds >= SHORTEST_S && !means.is_empty()).then(|| Portrait {
+        (seconds >= SHORTEST_S && !means.is_empty()).then(|| WorkloadSummary {
             run: name.clone(),
             class: *class,
             seconds: tenths(seconds),
@@ -123,7 +123,7 @@ pub(super) fn map(cohort: &Cohort) -> Option<Map> {
 }
 
 /// Decoding and FFTs are no classes, so they go by the words of a run's name and family.
-fn kind_of_work(run: &Subject) -> &'static str {
+fn kind_of_work(run: &RunData) -> &'static str {
     let text = format!("{} {}", run.stem(), run.family).to_lowercase();
     let says =
         |words: &[&str]| text.split(|c: char| !c.is_alphanumeric()).any(|w| words.contains(&w));
@@ -134,7 +134,7 @@ fn kind_of_work(run: &Subject) -> &'static str {
     }
 }
 
-pub(super) fn expectations(subjects: &[Subject]) -> Vec<Expectation> {
+pub(super) fn expectations(subjects: &[RunData]) -> Vec<Expectation> {
     use Bottleneck::{Cache, Compute, Memory};
     let all: [(_, &[_]); 4] = [
         ("training", &[Compute]),

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use gpuwarden_learn::{Rate, quantile};
+use gpuwarden_learn::{Proportion, quantile};
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 use serde::Serialize;
 
-use super::subject::Subject;
+use super::subject::RunData;
 
 const RESAMPLES: usize = 1000;
 const BINS: usize = 5;
 
 /// Classes are numbered as in their task, so training is 0.
 pub(super) struct Outcome<'a> {
-    pub(super) subject: &'a Subject,
+    pub(super) subject: &'a RunData,
     pub(super) truth: usize,
     pub(super) probabilities: Vec<f64>,
 }
@@ -35,9 +35,9 @@ impl Outcome<'_> {
 
 #[derive(Debug, Serialize)]
 pub(super) struct Score {
-    pub(super) accuracy: Rate,
-    pub(super) training_recall: Rate,
-    pub(super) false_accusations: Rate,
+    pub(super) accuracy: Proportion,
+    pub(super) training_recall: Proportion,
+    pub(super) false_accusations: Proportion,
     /// For training against the rest.
     pub(super) auc: Option<f64>,
     /// Over the classes that some run has.
@@ -53,8 +53,8 @@ pub(super) struct Score {
 #[derive(Debug, Serialize)]
 pub(super) struct ClassScore {
     pub(super) class: &'static str,
-    pub(super) precision: Rate,
-    pub(super) recall: Rate,
+    pub(super) precision: Proportion,
+    pub(super) recall: Proportion,
     pub(super) f1: Option<f64>,
     /// Its row of the confusion matrix.
     pub(super) called: BTreeMap<&'static str, usize>,
@@ -64,7 +64,7 @@ pub(super) struct ClassScore {
 #[derive(Debug, Serialize)]
 pub(super) struct Bin {
     pub(super) confidence_pct: f64,
-    pub(super) accuracy: Rate,
+    pub(super) accuracy: Proportion,
 }
 
 #[derive(Debug, Serialize)]
@@ -82,8 +82,10 @@ impl Score {
             for pair in pairs.iter().filter(|pair| pair.0 == number) {
                 *called.entry(names[pair.1]).or_default() += 1;
             }
-            let precision = Rate::among(&pairs, |pair| pair.1 == number, |pair| pair.0 == number);
-            let recall = Rate::among(&pairs, |pair| pair.0 == number, |pair| pair.1 == number);
+            let precision =
+                Proportion::among(&pairs, |pair| pair.1 == number, |pair| pair.0 == number);
+            let recall =
+                Proportion::among(&pairs, |pair| pair.0 == number, |pair| pair.1 == number);
             ClassScore { class, precision, recall, f1: f1(&pairs, number), called }
         };
         let classes = names.iter().enumerate().map(of_class);
@@ -94,9 +96,9 @@ impl Score {
             guess: names[outcome.guess()],
         };
         Self {
-            accuracy: Rate::among(&pairs, |_| true, |pair| pair.0 == pair.1),
-            training_recall: Rate::among(&pairs, |pair| pair.0 == 0, |pair| pair.1 == 0),
-            false_accusations: Rate::among(&pairs, |pair| pair.0 != 0, |pair| pair.1 == 0),
+            accuracy: Proportion::among(&pairs, |_| true, |pair| pair.0 == pair.1),
+            training_recall: Proportion::among(&pairs, |pair| pair.0 == 0, |pair| pair.1 == 0),
+            false_accusations: Proportion::among(&pairs, |pair| pair.0 != 0, |pair| pair.1 == 0),
             auc: auc(outcomes),
             macro_f1: macro_f1(&pairs, names.len()),
             macro_f1_interval: resample(outcomes, names.len(), seed),
@@ -176,12 +178,12 @@ mod tests {
 
     #[test]
     fn scores_match_a_worked_example() {
-        let subject = &Subject::named("run", "family", Class::Hpc);
+        let subject = &RunData::named("run", "family", Class::Hpc);
         let runs = [(0, 0.9), (0, 0.7), (0, 0.5), (1, 0.7), (1, 0.1)];
         let outcomes =
             runs.map(|(truth, p)| Outcome { subject, truth, probabilities: vec![p, 1.0 - p] });
         let score = Score::of(&outcomes, &["training", "rest"], 0);
-        let counts = |rate: Rate| (rate.count, rate.total);
+        let counts = |rate: Proportion| (rate.count, rate.total);
         let rates = [score.accuracy, score.training_recall, score.false_accusations];
         assert_eq!(rates.map(counts), [(3, 5), (2, 3), (1, 2)]);
         assert_eq!(score.auc, Some(0.75));

@@ -8,8 +8,8 @@ use gpuwarden_trace::Clock;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::inputs::{Burst, Kernels, Lanes, Meter};
 use super::fingerprint::Fingerprint;
+use super::inputs::{Burst, Channels, Kernels, Meter};
 use crate::dataset::{Dataset, Labelled};
 use crate::error::Error;
 
@@ -34,7 +34,7 @@ impl Role {
 }
 
 /// Features are made from `lanes`, `burst` and `kernels` alone, which hold no name and no time of day.
-pub(super) struct Subject {
+pub(super) struct RunData {
     /// Short, and unique in the study.
     pub(super) name: String,
     pub(super) file: String,
@@ -43,7 +43,7 @@ pub(super) struct Subject {
     pub(super) card: Option<String>,
     pub(super) class: Class,
     pub(super) role: Role,
-    pub(super) lanes: Lanes,
+    pub(super) lanes: Channels,
     pub(super) burst: Option<Burst>,
     pub(super) kernels: Option<Kernels>,
     pub(super) fingerprint: Fingerprint,
@@ -55,7 +55,7 @@ pub(super) fn gather(
     tests: &Dataset,
     unseal: bool,
     meter: Option<&Meter>,
-) -> Result<Vec<Subject>, Error> {
+) -> Result<Vec<RunData>, Error> {
     let role = |run: &Labelled| match (run.is_sealed, run.is_fitted()) {
         (true, _) => Role::Sealed,
         (_, true) => Role::Fitted,
@@ -64,7 +64,7 @@ pub(super) fn gather(
     let runs = dataset.runs.iter().map(|run| (run, role(run)));
     let runs = runs.chain(tests.runs.iter().map(|run| (run, Role::Test)));
     let runs = Vec::from_iter(runs.filter(|(run, _)| unseal || !run.is_sealed));
-    let read = runs.par_iter().map(|&(run, role)| Subject::read(run, role, meter));
+    let read = runs.par_iter().map(|&(run, role)| RunData::read(run, role, meter));
     let mut subjects = read.collect::<Result<Vec<_>, _>>()?;
     let mut uses = BTreeMap::<String, usize>::new();
     subjects.iter().for_each(|subject| *uses.entry(subject.name.clone()).or_default() += 1);
@@ -77,12 +77,12 @@ pub(super) fn gather(
     Ok(subjects)
 }
 
-impl Subject {
+impl RunData {
     fn read(run: &Labelled, role: Role, meter: Option<&Meter>) -> Result<Self, Error> {
         let (samples, file) = (run.samples()?, run.source.name().to_owned());
         let lanes = match run.track.clock {
-            Clock::Assumed => Lanes::default(),
-            clock => Lanes::of(&samples, meter.filter(|_| clock == Clock::Utc)),
+            Clock::Assumed => Channels::default(),
+            clock => Channels::of(&samples, meter.filter(|_| clock == Clock::Utc)),
         };
         Ok(Self {
             kernels: Kernels::beside(Path::new(&file), stem(&file))?,
@@ -121,7 +121,7 @@ fn card_model(name: &str) -> Option<String> {
 }
 
 #[cfg(test)]
-impl Subject {
+impl RunData {
     /// A fitted run without readings.
     pub(super) fn named(name: &str, family: &str, class: Class) -> Self {
         Self {
@@ -131,7 +131,7 @@ impl Subject {
             card: None,
             class,
             role: Role::Fitted,
-            lanes: Lanes::default(),
+            lanes: Channels::default(),
             burst: None,
             kernels: None,
             fingerprint: Fingerprint::of(&[]),

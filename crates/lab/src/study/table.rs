@@ -3,17 +3,17 @@
 use gpuwarden_learn::{Boosting, Fitted, Learner, Row, Shape};
 
 use super::cohort::{Cohort, Member};
+use super::folds::Fold;
 use super::inputs::{SLICE_CHANNELS, Signals, series};
 use super::score::Outcome;
-use super::folds::Fold;
-use super::subject::Subject;
+use super::subject::RunData;
 use super::task::Task;
 
 /// As in the published detector's source.
 const PUBLISHED: Boosting = Boosting { rounds: 500, depth: 6, rate: 0.05, sample_share: 0.8 };
 
 pub(super) struct Table<'a> {
-    pub(super) subjects: Vec<&'a Subject>,
+    pub(super) subjects: Vec<&'a RunData>,
     /// For each run, its rows.
     pub(super) rows: Vec<Vec<Vec<f32>>>,
     /// For each run, its class in the task.

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use gpuwarden_learn::{Rate, quantile};
+use gpuwarden_learn::{Proportion, quantile};
 use gpuwarden_trace::Tier;
 use serde::Serialize;
 
 use super::design::PROFILED;
 use super::inputs::Signals;
-use super::subject::Subject;
+use super::subject::RunData;
 use super::task::Task;
 use super::trial::Trial;
 use crate::error::Error;
@@ -20,23 +20,23 @@ pub(super) struct TierRow {
     pub(super) tier: &'static str,
     /// While it is read. For kernels it is the median run's, within the least and the most.
     pub(super) slowdown: Option<Slowdown>,
-    pub(super) training_recall: Rate,
-    pub(super) false_accusations: Rate,
+    pub(super) training_recall: Proportion,
+    pub(super) false_accusations: Proportion,
     pub(super) auc: Option<f64>,
-    pub(super) binary: Rate,
-    pub(super) all_classes: Option<Rate>,
+    pub(super) binary: Proportion,
+    pub(super) all_classes: Option<Proportion>,
 }
 
 /// The overheads that were measured beside these runs.
-pub(super) fn overheads(subjects: &[Subject]) -> Result<Vec<Overhead>, Error> {
+pub(super) fn overheads(subjects: &[RunData]) -> Result<Vec<Overhead>, Error> {
     let mut all = Vec::new();
-    for folder in BTreeSet::from_iter(subjects.iter().map(Subject::folder)) {
+    for folder in BTreeSet::from_iter(subjects.iter().map(RunData::folder)) {
         all.extend(Overhead::stored(&folder)?);
     }
     Ok(all)
 }
 
-pub(super) fn rows(trials: &[Trial], subjects: &[Subject], overheads: &[Overhead]) -> Vec<TierRow> {
+pub(super) fn rows(trials: &[Trial], subjects: &[RunData], overheads: &[Overhead]) -> Vec<TierRow> {
     let profiled = || subjects.iter().filter_map(|run| run.kernels.as_ref()?.slowdown_pct);
     let kernels = quantile(profiled(), 0.5).map(|pct| Slowdown {
         pct,

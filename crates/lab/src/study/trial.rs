@@ -8,13 +8,13 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::cohort::Cohort;
+use super::folds::Fold;
 use super::inputs::Signals;
 use super::score::Score;
-use super::folds::Fold;
-use crate::split::Split;
 use super::table::Table;
 use super::task::Task;
 use crate::error::Error;
+use crate::split::Split;
 
 /// One deal of a few dozen labels can score far from chance, so the control pools this many.
 pub(super) const DEALS: usize = 10;

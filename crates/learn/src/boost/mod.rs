@@ -9,8 +9,8 @@ use rand_chacha::ChaCha8Rng;
 
 use self::bins::Binned;
 use self::tree::{Slopes, Tree};
-use crate::grow::Row;
 use crate::fitted::{Fitted, Model, Shape};
+use crate::grow::Row;
 use crate::vector::softmax;
 
 /// How to boost.

@@ -48,8 +48,8 @@ fn peak_at(levels: &[f32], filter: usize) -> usize {
 }
 
 /// A unit that was off passes no slope.
-fn rectify(slopes: &mut [f32], levels: &[f32]) {
-    slopes.iter_mut().zip(levels).for_each(|(slope, &level)| *slope *= f32::from(level > 0.0));
+fn rectify(grads: &mut [f32], levels: &[f32]) {
+    grads.iter_mut().zip(levels).for_each(|(grad, &level)| *grad *= f32::from(level > 0.0));
 }
 
 impl Network for Cnn {
@@ -69,21 +69,20 @@ impl Network for Cnn {
         (means.chain(peaks).collect(), Tape { series: series.to_vec(), first, second })
     }
 
-    fn trace_back(&self, weights: &[f32], tape: &Tape, slopes: &[f32], gradient: &mut [f32]) {
+    fn backward(&self, weights: &[f32], tape: &Tape, grads: &[f32], gradient: &mut [f32]) {
         let Tape { series, first, second } = tape;
         let steps = (second.len() / FILTERS) as f32;
-        let mut of_second =
-            Vec::from_iter((0..second.len()).map(|at| slopes[at % FILTERS] / steps));
-        (0..FILTERS).for_each(|at| of_second[peak_at(second, at)] += slopes[FILTERS + at]);
+        let mut of_second = Vec::from_iter((0..second.len()).map(|at| grads[at % FILTERS] / steps));
+        (0..FILTERS).for_each(|at| of_second[peak_at(second, at)] += grads[FILTERS + at]);
         rectify(&mut of_second, second);
         let mut of_first = vec![0.0; first.len()];
-        for (patch, slopes) in patches(first.len(), FILTERS).zip(of_second.chunks(FILTERS)) {
-            self.layers[1].learn(&first[patch.clone()], slopes, gradient);
-            self.layers[1].pass_back(weights, slopes, &mut of_first[patch]);
+        for (patch, grads) in patches(first.len(), FILTERS).zip(of_second.chunks(FILTERS)) {
+            self.layers[1].weight_grad(&first[patch.clone()], grads, gradient);
+            self.layers[1].input_grad(weights, grads, &mut of_first[patch]);
         }
         rectify(&mut of_first, first);
-        for (patch, slopes) in patches(series.len(), self.channels).zip(of_first.chunks(FILTERS)) {
-            self.layers[0].learn(&series[patch], slopes, gradient);
+        for (patch, grads) in patches(series.len(), self.channels).zip(of_first.chunks(FILTERS)) {
+            self.layers[0].weight_grad(&series[patch], grads, gradient);
         }
     }
 }

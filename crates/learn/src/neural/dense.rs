@@ -56,37 +56,37 @@ impl Dense {
 
     /// Adds the slopes of its weights, given those of its outputs.
     #[inline(always)]
-    pub(super) fn learn(self, input: &[f32], slopes: &[f32], gradient: &mut [f32]) {
+    pub(super) fn weight_grad(self, input: &[f32], grads: &[f32], gradient: &mut [f32]) {
         let (biases, weights) = gradient[self.places()].split_at_mut(self.outputs);
-        add_scaled(biases, 1.0, slopes);
+        add_scaled(biases, 1.0, grads);
         for (sums, &value) in weights.chunks_exact_mut(self.outputs).zip(input) {
-            add_scaled(sums, value, slopes);
+            add_scaled(sums, value, grads);
         }
     }
 
-    /// [`Self::learn`] for many inputs, laid end to end. Each sum then stays in registers.
+    /// [`Self::weight_grad`] for many inputs, laid end to end. Each sum then stays in registers.
     #[inline(always)]
-    pub(super) fn learn_all<const N: usize>(
+    pub(super) fn weight_grad_all<const N: usize>(
         self,
         inputs: &[f32],
-        slopes: &[[f32; N]],
+        grads: &[[f32; N]],
         gradient: &mut [f32],
     ) {
         let (biases, weights) = gradient[self.places()].split_at_mut(N);
-        for slopes in slopes {
-            add_scaled(biases, 1.0, slopes);
+        for grads in grads {
+            add_scaled(biases, 1.0, grads);
         }
         for (at, sums) in weights.chunks_exact_mut(N).enumerate() {
             let mut own = [0.0; N];
-            for (input, slopes) in inputs.chunks_exact(self.inputs).zip(slopes) {
-                add_scaled(&mut own, input[at], slopes);
+            for (input, grads) in inputs.chunks_exact(self.inputs).zip(grads) {
+                add_scaled(&mut own, input[at], grads);
             }
             add_scaled(sums, 1.0, &own);
         }
     }
 
     /// Its weights for each output in turn.
-    pub(super) fn turned(self, weights: &[f32]) -> Vec<f32> {
+    pub(super) fn transposed(self, weights: &[f32]) -> Vec<f32> {
         let weights = &weights[self.places()][self.outputs..];
         let of = |output: usize| weights[output..].iter().step_by(self.outputs).copied();
         (0..self.outputs).flat_map(of).collect()
@@ -94,11 +94,8 @@ impl Dense {
 
     /// Adds the slopes of its first inputs, as many as there is room for.
     #[inline(always)]
-    pub(super) fn pass_back(self, weights: &[f32], slopes: &[f32], input_slopes: &mut [f32]) {
+    pub(super) fn input_grad(self, weights: &[f32], grads: &[f32], input_grads: &mut [f32]) {
         let weights = weights[self.places()].chunks_exact(self.outputs).skip(1);
-        input_slopes
-            .iter_mut()
-            .zip(weights)
-            .for_each(|(sum, weights)| *sum += dot(weights, slopes));
+        input_grads.iter_mut().zip(weights).for_each(|(sum, weights)| *sum += dot(weights, grads));
     }
 }

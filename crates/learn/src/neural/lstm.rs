@@ -67,10 +67,10 @@ impl Network for Lstm {
         (mean, tape)
     }
 
-    fn trace_back(&self, weights: &[f32], tape: &Vec<Step>, slopes: &[f32], gradient: &mut [f32]) {
+    fn backward(&self, weights: &[f32], tape: &Vec<Step>, grads: &[f32], gradient: &mut [f32]) {
         let (mut of_output, mut of_cell) = ([0.0; UNITS], [0.0; UNITS]);
         for Step { input, gates, cell_before, squashed } in tape.iter().rev() {
-            add_scaled(&mut of_output, (tape.len() as f32).recip(), slopes);
+            add_scaled(&mut of_output, (tape.len() as f32).recip(), grads);
             let mut of_levels = [[0.0; UNITS]; 4];
             for at in 0..UNITS {
                 let [admit, keep, emit, content] = gates.each_ref().map(|gate| gate[at]);
@@ -82,8 +82,8 @@ impl Network for Lstm {
                 of_cell[at] = cell * keep;
             }
             of_output = [0.0; UNITS];
-            self.layers[0].learn(input, of_levels.as_flattened(), gradient);
-            self.layers[0].pass_back(weights, of_levels.as_flattened(), &mut of_output);
+            self.layers[0].weight_grad(input, of_levels.as_flattened(), gradient);
+            self.layers[0].input_grad(weights, of_levels.as_flattened(), &mut of_output);
         }
     }
 }

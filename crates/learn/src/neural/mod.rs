@@ -15,11 +15,11 @@ use rand_chacha::ChaCha8Rng;
 pub(crate) use self::cnn::Cnn;
 use self::dense::Dense;
 pub(crate) use self::lstm::Lstm;
-pub use self::ring::{Ring, Tagged};
-pub use self::scorer::{Bag, Scorer};
+pub use self::ring::{CircularCnn, LabelledSequence};
+pub use self::scorer::{Bag, MilMlp};
 pub use self::tagger::{TAGGER_WIDTH, TaggedSequence, Tagger};
-use crate::grow::Row;
 use crate::fitted::Model;
+use crate::grow::Row;
 use crate::vector::softmax;
 
 const STEPS: i32 = 300;
@@ -37,7 +37,7 @@ pub(crate) trait Network: Send + Sync {
     fn summarise(&self, weights: &[f32], series: &[f32]) -> (Vec<f32>, Self::Tape);
 
     /// Adds to `gradient`, given the loss's slope in each value of the summary.
-    fn trace_back(&self, weights: &[f32], tape: &Self::Tape, slopes: &[f32], gradient: &mut [f32]);
+    fn backward(&self, weights: &[f32], tape: &Self::Tape, grads: &[f32], gradient: &mut [f32]);
 }
 
 pub(crate) struct Trained<N> {
@@ -57,7 +57,7 @@ impl<N: Network> Trained<N> {
         let batch_weight =
             BATCH as f32 * rows.iter().map(|r| r.weight).sum::<f32>() / rows.len() as f32;
         let mut weights = net.weights.clone();
-        adam::descend(&mut weights, STEPS, DECAY, |weights, gradient| {
+        adam::adamw(&mut weights, STEPS, DECAY, |weights, gradient| {
             net.weights.copy_from_slice(weights);
             for row in (0..BATCH).filter_map(|_| rows.choose(&mut rng)) {
                 net.add_gradient(row, row.weight / batch_weight, gradient);
@@ -82,10 +82,10 @@ impl<N: Network> Trained<N> {
         let mut errors = self.classify(&summary);
         errors[row.class] -= 1.0;
         errors.iter_mut().for_each(|error| *error *= share);
-        let mut slopes = vec![0.0; summary.len()];
-        self.head().learn(&summary, &errors, gradient);
-        self.head().pass_back(&self.weights, &errors, &mut slopes);
-        self.network.trace_back(&self.weights, &tape, &slopes, gradient);
+        let mut grads = vec![0.0; summary.len()];
+        self.head().weight_grad(&summary, &errors, gradient);
+        self.head().input_grad(&self.weights, &errors, &mut grads);
+        self.network.backward(&self.weights, &tape, &grads, gradient);
     }
 }
 

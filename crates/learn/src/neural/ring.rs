@@ -7,7 +7,7 @@ use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
 use super::{Dense, adam};
-use crate::vector::{add_scaled, softmax, widely};
+use crate::vector::{add_scaled, softmax, with_simd};
 
 const WIDTH: usize = 24;
 /// Block `n` looks `2^n` places to each side.
@@ -22,15 +22,17 @@ const DOUBT: f32 = 0.03;
 type Hidden = [f32; WIDTH];
 
 /// A series, a tag for each of its places, and its class.
-pub type Tagged<const INPUTS: usize> = (Vec<[f32; INPUTS]>, Vec<usize>, usize);
+pub type LabelledSequence<const INPUTS: usize> = (Vec<[f32; INPUTS]>, Vec<usize>, usize);
 
 /// A net that reads `INPUTS` values at each place. Where the turn was cut makes no difference.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ring<const INPUTS: usize, const TAGS: usize, const CLASSES: usize> {
+pub struct CircularCnn<const INPUTS: usize, const TAGS: usize, const CLASSES: usize> {
     weights: Vec<f32>,
 }
 
-impl<const INPUTS: usize, const TAGS: usize, const CLASSES: usize> Ring<INPUTS, TAGS, CLASSES> {
+impl<const INPUTS: usize, const TAGS: usize, const CLASSES: usize>
+    CircularCnn<INPUTS, TAGS, CLASSES>
+{
     const ENTRY: Dense = Dense::at(0, INPUTS, WIDTH);
     const TAGGER: Dense = Dense::at(Self::ENTRY.end(), WIDTH, TAGS);
     const HEAD: Dense = Dense::at(Self::TAGGER.end(), WIDTH, CLASSES);
@@ -44,7 +46,7 @@ impl<const INPUTS: usize, const TAGS: usize, const CLASSES: usize> Ring<INPUTS, 
     pub fn fit(
         steps: u16,
         seed: u64,
-        mut draw: impl FnMut(&mut ChaCha8Rng) -> Option<Tagged<INPUTS>>,
+        mut draw: impl FnMut(&mut ChaCha8Rng) -> Option<LabelledSequence<INPUTS>>,
     ) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let ends = [Self::ENTRY, Self::TAGGER, Self::HEAD];
@@ -54,12 +56,12 @@ impl<const INPUTS: usize, const TAGS: usize, const CLASSES: usize> Ring<INPUTS, 
                 .extend(Self::block(number).first_weights(&mut rng).iter().map(|w| FIRST_GAIN * w));
         }
         weights.iter_mut().for_each(|weight| *weight *= FIRST_GAIN.sqrt());
-        adam::descend(&mut weights, steps.into(), DECAY, |weights, gradient| {
-            let turned = std::array::from_fn(|number| Self::block(number).turned(weights));
+        adam::adamw(&mut weights, steps.into(), DECAY, |weights, gradient| {
+            let transposed = std::array::from_fn(|number| Self::block(number).transposed(weights));
             for example in (0..BATCH).filter_map(|_| draw(&mut rng)) {
-                widely(
+                with_simd(
                     #[inline(always)]
-                    || Self::add_gradient(weights, &turned, &example, gradient),
+                    || Self::add_gradient(weights, &transposed, &example, gradient),
                 );
             }
         });
@@ -70,7 +72,7 @@ impl<const INPUTS: usize, const TAGS: usize, const CLASSES: usize> Ring<INPUTS, 
     /// [sound](Self::is_sound).
     pub fn scores(&self, series: &[[f32; INPUTS]]) -> [f32; CLASSES] {
         let mut scores = [0.0; CLASSES];
-        let levels = widely(
+        let levels = with_simd(
             #[inline(always)]
             || Self::levels(&self.weights, series),
         );
@@ -80,7 +82,7 @@ impl<const INPUTS: usize, const TAGS: usize, const CLASSES: usize> Ring<INPUTS, 
     }
 
     /// Whether a net from a file has this shape, and weights that cannot overflow.
-    pub fn is_sound(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         self.weights.len() == Self::block(BLOCKS - 1).end()
             && self.weights.iter().all(|w| w.abs() < 100.0)
     }
@@ -105,12 +107,12 @@ impl<const INPUTS: usize, const TAGS: usize, const CLASSES: usize> Ring<INPUTS, 
         levels
     }
 
-    /// Learns a head's weights, and adds to the `slopes` of what it read.
+    /// Learns a head's weights, and adds to the `grads` of what it read.
     #[inline(always)]
-    fn learn_head<const N: usize>(
+    fn head_grad<const N: usize>(
         head: Dense,
         (weights, gradient): (&[f32], &mut [f32]),
-        (level, slopes): (&Hidden, &mut Hidden),
+        (level, grads): (&Hidden, &mut Hidden),
         truth: usize,
         share: f32,
     ) {
@@ -120,50 +122,50 @@ impl<const INPUTS: usize, const TAGS: usize, const CLASSES: usize> Ring<INPUTS, 
         for (at, error) in errors.iter_mut().enumerate() {
             *error = share * (*error - (1.0 - DOUBT) * f32::from(at == truth) - DOUBT / N as f32);
         }
-        head.learn(level, &errors, gradient);
-        head.pass_back(weights, &errors, slopes);
+        head.weight_grad(level, &errors, gradient);
+        head.input_grad(weights, &errors, grads);
     }
 
-    /// `turned` has each block's weights by output.
+    /// `transposed` has each block's weights by output.
     #[inline(always)]
     fn add_gradient(
         weights: &[f32],
-        turned: &[Vec<f32>; BLOCKS],
-        (series, tags, class): &Tagged<INPUTS>,
+        transposed: &[Vec<f32>; BLOCKS],
+        (series, tags, class): &LabelledSequence<INPUTS>,
         gradient: &mut [f32],
     ) {
         let (levels, length) = (Self::levels(weights, series), series.len() as f32);
         let (mut pooled, share) = ([0.0; WIDTH], 1.0 / BATCH as f32);
         let summary = (&mean(&levels[BLOCKS]), &mut pooled);
-        Self::learn_head::<CLASSES>(Self::HEAD, (weights, gradient), summary, *class, share);
-        let mut slopes = vec![pooled.map(|slope| slope / length); series.len()];
-        for (place, &tag) in levels[BLOCKS].iter().zip(&mut slopes).zip(tags) {
-            Self::learn_head::<TAGS>(Self::TAGGER, (weights, gradient), place, tag, share / length);
+        Self::head_grad::<CLASSES>(Self::HEAD, (weights, gradient), summary, *class, share);
+        let mut grads = vec![pooled.map(|grad| grad / length); series.len()];
+        for (place, &tag) in levels[BLOCKS].iter().zip(&mut grads).zip(tags) {
+            Self::head_grad::<TAGS>(Self::TAGGER, (weights, gradient), place, tag, share / length);
         }
-        let mut raised = slopes.clone();
+        let mut raised = grads.clone();
         let mut read = vec![[[0.0; WIDTH]; 3]; series.len()];
         for number in (0..BLOCKS).rev() {
             let (below, above) = (&levels[number], &levels[number + 1]);
             for at in 0..series.len() {
-                raised[at] = where_raised(&slopes[at], &above[at], &below[at]);
+                raised[at] = where_raised(&grads[at], &above[at], &below[at]);
                 read[at] = taps(below, at, number);
             }
             let inputs = read.as_flattened().as_flattened();
-            Self::block(number).learn_all(inputs, &raised, gradient);
+            Self::block(number).weight_grad_all(inputs, &raised, gradient);
             for (at, own) in raised.iter().enumerate() {
                 let mut passed = [[0.0; WIDTH]; 3];
-                for (weights, &slope) in turned[number].chunks_exact(3 * WIDTH).zip(own) {
-                    add_scaled(passed.as_flattened_mut(), slope, weights);
+                for (weights, &grad) in transposed[number].chunks_exact(3 * WIDTH).zip(own) {
+                    add_scaled(passed.as_flattened_mut(), grad, weights);
                 }
                 for (place, passed) in places(series.len(), at, number).into_iter().zip(&passed) {
-                    add_scaled(&mut slopes[place], 1.0, passed);
+                    add_scaled(&mut grads[place], 1.0, passed);
                 }
             }
         }
         for at in 0..series.len() {
-            raised[at] = where_raised(&slopes[at], &levels[0][at], &[0.0; WIDTH]);
+            raised[at] = where_raised(&grads[at], &levels[0][at], &[0.0; WIDTH]);
         }
-        Self::ENTRY.learn_all(series.as_flattened(), &raised, gradient);
+        Self::ENTRY.weight_grad_all(series.as_flattened(), &raised, gradient);
     }
 }
 
@@ -195,8 +197,8 @@ fn taps(levels: &[Hidden], at: usize, block: usize) -> [Hidden; 3] {
 
 /// A unit that added nothing passes no slope.
 #[inline]
-fn where_raised(slopes: &Hidden, above: &Hidden, below: &Hidden) -> Hidden {
-    std::array::from_fn(|lane| if above[lane] > below[lane] { slopes[lane] } else { 0.0 })
+fn where_raised(grads: &Hidden, above: &Hidden, below: &Hidden) -> Hidden {
+    std::array::from_fn(|lane| if above[lane] > below[lane] { grads[lane] } else { 0.0 })
 }
 
 #[cfg(test)]
@@ -206,7 +208,7 @@ mod tests {
     use super::*;
 
     /// A saw tooth, cut anywhere, that either rises or falls.
-    fn tooth(rng: &mut ChaCha8Rng) -> Option<Tagged<1>> {
+    fn tooth(rng: &mut ChaCha8Rng) -> Option<LabelledSequence<1>> {
         let (class, cut) = (rng.random_range(0..2), rng.random_range(0..16));
         let height = |at: usize| ((at + cut) % 16) as f32 / 8.0 - 1.0;
         let series =
@@ -217,13 +219,14 @@ mod tests {
 
     #[test]
     fn it_learns_a_class_that_lies_only_in_the_order_wherever_the_turn_is_cut() {
-        let (net, mut rng) = (Ring::<1, 2, 2>::fit(80, 1, tooth), ChaCha8Rng::seed_from_u64(99));
+        let (net, mut rng) =
+            (CircularCnn::<1, 2, 2>::fit(80, 1, tooth), ChaCha8Rng::seed_from_u64(99));
         for (mut series, _, class) in (0..20).filter_map(|_| tooth(&mut rng)) {
             let scores = net.scores(&series);
             assert!(scores[class] > scores[1 - class] + 1.0, "{scores:?}");
             series.rotate_left(5);
             assert!((net.scores(&series)[0] - scores[0]).abs() < 1e-4);
         }
-        assert!(net.is_sound());
+        assert!(net.is_valid());
     }
 }

@@ -5,7 +5,7 @@ use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
 use super::{Dense, adam};
-use crate::vector::{dot, sigmoid, softmax, widely};
+use crate::vector::{dot, sigmoid, softmax, with_simd};
 
 const WIDTH: usize = 32;
 const BATCH: usize = 24;
@@ -18,11 +18,11 @@ pub type Bag<const INPUTS: usize> = (Vec<[f32; INPUTS]>, bool);
 
 /// A net that gives the log of the odds that a row is good.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Scorer<const INPUTS: usize> {
+pub struct MilMlp<const INPUTS: usize> {
     weights: Vec<f32>,
 }
 
-impl<const INPUTS: usize> Scorer<INPUTS> {
+impl<const INPUTS: usize> MilMlp<INPUTS> {
     const ENTRY: Dense = Dense::at(0, INPUTS, WIDTH);
     const HEAD: Dense = Dense::at(Self::ENTRY.end(), WIDTH, 1);
 
@@ -36,7 +36,7 @@ impl<const INPUTS: usize> Scorer<INPUTS> {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let mut weights = [Self::ENTRY, Self::HEAD].map(|l| l.first_weights(&mut rng)).concat();
         weights.iter_mut().for_each(|weight| *weight /= 2.0);
-        adam::descend(&mut weights, steps.into(), DECAY, |weights, gradient| {
+        adam::adamw(&mut weights, steps.into(), DECAY, |weights, gradient| {
             let net = Self { weights: weights.to_vec() };
             for bag in (0..BATCH).filter_map(|_| draw(&net, &mut rng)) {
                 net.add_gradient(&bag, gradient);
@@ -53,13 +53,13 @@ impl<const INPUTS: usize> Scorer<INPUTS> {
     }
 
     /// Whether a net from a file has this shape, and weights that cannot overflow.
-    pub fn is_sound(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         self.weights.len() == Self::HEAD.end() && self.weights.iter().all(|w| w.abs() < 100.0)
     }
 
     #[inline]
     fn hidden(&self, row: &[f32; INPUTS]) -> [f32; WIDTH] {
-        let hidden = widely(
+        let hidden = with_simd(
             #[inline(always)]
             || {
                 let mut sums = [0.0; WIDTH];
@@ -78,12 +78,12 @@ impl<const INPUTS: usize> Scorer<INPUTS> {
         let crowd = shares.iter().copied().fold(0.0, f32::max) * (rows.len() as f32).sqrt();
         let error = (sigmoid(best - crowd.ln()) - f32::from(*is_good)) / BATCH as f32;
         for (row, share) in rows.iter().zip(shares).filter(|row| row.1 >= NEGLIGIBLE) {
-            let (hidden, mut slopes) = (self.hidden(row), [0.0; WIDTH]);
-            Self::HEAD.learn(&hidden, &[share * error], gradient);
-            Self::HEAD.pass_back(&self.weights, &[share * error], &mut slopes);
+            let (hidden, mut grads) = (self.hidden(row), [0.0; WIDTH]);
+            Self::HEAD.weight_grad(&hidden, &[share * error], gradient);
+            Self::HEAD.input_grad(&self.weights, &[share * error], &mut grads);
             let raised: [f32; WIDTH] =
-                std::array::from_fn(|at| if hidden[at] > 0.0 { slopes[at] } else { 0.0 });
-            Self::ENTRY.learn(row, &raised, gradient);
+                std::array::from_fn(|at| if hidden[at] > 0.0 { grads[at] } else { 0.0 });
+            Self::ENTRY.weight_grad(row, &raised, gradient);
         }
     }
 }
@@ -96,13 +96,13 @@ mod tests {
 
     #[test]
     fn it_learns_which_row_of_a_bag_is_the_good_one() {
-        let draw = |_: &Scorer<2>, rng: &mut ChaCha8Rng| {
+        let draw = |_: &MilMlp<2>, rng: &mut ChaCha8Rng| {
             let mut rows = Vec::from_iter((0..8).map(|_| [rng.random_range(-1.0..1.0), 0.0]));
             let is_good = rng.random();
             rows[0] = [if is_good { 0.0 } else { 1.0 }, 1.0];
             Some((rows, is_good))
         };
-        let net = Scorer::fit(200, 1, draw);
+        let net = MilMlp::fit(200, 1, draw);
         let scores = [[0.0, 1.0], [1.0, 1.0], [0.0, 0.0]].map(|row| net.score(&row));
         assert!(scores[0] > 1.0 && scores[1].max(scores[2]) < -1.0, "{scores:?}");
     }

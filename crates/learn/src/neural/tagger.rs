@@ -5,7 +5,7 @@ use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
 use super::adam;
-use crate::vector::{add_scaled, softmax, widely};
+use crate::vector::{add_scaled, softmax, with_simd};
 
 /// Every layer has this many inputs and outputs, so that one routine serves them all.
 pub const TAGGER_WIDTH: usize = 48;
@@ -67,7 +67,7 @@ impl<const TAGS: usize> Tagger<TAGS> {
             weights.extend([0.0; TAGGER_WIDTH]);
             weights.extend((0..inputs * TAGGER_WIDTH).map(|_| rng.random_range(-reach..reach)));
         }
-        adam::descend_after(
+        adam::adamw_with_warm_up(
             i32::from(steps) / 20,
             &mut weights,
             steps.into(),
@@ -83,7 +83,7 @@ impl<const TAGS: usize> Tagger<TAGS> {
                     batch.push(example);
                 }
                 for example in &batch {
-                    widely(
+                    with_simd(
                         #[inline(always)]
                         || {
                             Self::backward(
@@ -104,7 +104,7 @@ impl<const TAGS: usize> Tagger<TAGS> {
 
     /// The probability of each tag at each position. The net must be [valid](Self::is_valid).
     pub fn predict(&self, inputs: &[Vector]) -> Vec<[f32; TAGS]> {
-        let outputs = widely(
+        let outputs = with_simd(
             #[inline(always)]
             || forward(&layers(), self.weights.as_chunks().0, inputs).pop(),
         );

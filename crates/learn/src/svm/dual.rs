@@ -6,9 +6,9 @@ use crate::grow::Row;
 use crate::vector::{dot, squared_distance};
 
 const TOLERANCE: f32 = 1e-3;
-const MOST_STEPS_A_ROW: usize = 100;
+const MAX_STEPS_A_ROW: usize = 100;
 /// 256 MiB of kernel values.
-const MOST_KEPT: usize = 1 << 26;
+const MAX_KEPT: usize = 1 << 26;
 
 pub(super) fn similarity(gamma: f32, a: &[f32], b: &[f32]) -> f32 {
     (-(gamma * squared_distance(a, b)).min(30.0)).exp()
@@ -35,7 +35,7 @@ impl<'a> Kernel<'a> {
         }
         let near = |other: &Row| similarity(self.gamma, self.rows[at].values, other.values);
         let row: Rc<[f32]> = self.rows.iter().map(near).collect();
-        if self.kept_values < MOST_KEPT {
+        if self.kept_values < MAX_KEPT {
             self.kept_values += row.len();
             self.kept[at] = Some(Rc::clone(&row));
         }
@@ -71,7 +71,7 @@ impl Boundary {
                 shortfall: side,
             }
         }));
-        for _ in 0..MOST_STEPS_A_ROW * members.len() {
+        for _ in 0..MAX_STEPS_A_ROW * members.len() {
             if improve(kernel, &mut members).is_none() {
                 break;
             }

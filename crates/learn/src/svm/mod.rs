@@ -5,9 +5,9 @@ mod dual;
 use std::collections::BTreeSet;
 
 use self::dual::{Boundary, Kernel, similarity};
-use crate::calibrate::{Prediction, fit_sharpness, sharpen};
-use crate::grow::Row;
+use crate::calibrate::{Prediction, fit_inverse_temperature, scale_by_temperature};
 use crate::fitted::Model;
+use crate::grow::Row;
 use crate::vector::softmax;
 
 /// Margins become probabilities by how they fare on groups held out in this many folds.
@@ -18,7 +18,7 @@ pub(crate) struct Svm {
     vectors: Vec<Vec<f32>>,
     gamma: f32,
     machine: Machine,
-    sharpness: f64,
+    inverse_temperature: f64,
 }
 
 struct Machine {
@@ -48,9 +48,9 @@ impl Svm {
         for &(at, _) in machine.boundaries.iter().flat_map(|(_, boundary)| &boundary.support) {
             vectors[at] = rows[at].values.to_vec();
         }
-        // A sharpness of 0 would erase the order of the classes.
-        let sharpness = fit_sharpness(&predictions, groups.len()).max(0.05);
-        Self { vectors, gamma: kernel.gamma, machine, sharpness }
+        // An inverse temperature of 0 would erase the order of the classes.
+        let inverse_temperature = fit_inverse_temperature(&predictions, groups.len()).max(0.05);
+        Self { vectors, gamma: kernel.gamma, machine, inverse_temperature }
     }
 }
 
@@ -58,7 +58,7 @@ impl Model for Svm {
     fn probabilities(&self, row: &[f32]) -> Vec<f32> {
         let near = self.vectors.iter().map(|vector| similarity(self.gamma, vector, row));
         let mut shares = self.machine.shares(&Vec::from_iter(near));
-        sharpen(&mut shares, self.sharpness);
+        scale_by_temperature(&mut shares, self.inverse_temperature);
         shares.into_iter().map(|share| share as f32).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! Votes become as sure as they have proved to be.
 
-use gpuwarden_learn::{Prediction, fit_sharpness, sharpen};
+use gpuwarden_learn::{Prediction, fit_inverse_temperature, scale_by_temperature};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -10,8 +10,9 @@ use crate::{assert_near, seeded};
 fn calibrated(share: f64, right: f64, cases: usize) -> f64 {
     let mut shares = vec![share, 1.0 - share];
     let outcome = |(class, weight)| Prediction { shares: shares.clone(), class, weight };
-    let sharpness = fit_sharpness(&[(0, right), (1, 1.0 - right)].map(outcome), cases);
-    sharpen(&mut shares, sharpness);
+    let inverse_temperature =
+        fit_inverse_temperature(&[(0, right), (1, 1.0 - right)].map(outcome), cases);
+    scale_by_temperature(&mut shares, inverse_temperature);
     shares[0]
 }
 
@@ -25,7 +26,7 @@ fn bold_votes_are_softened_and_timid_ones_sharpened() {
 fn votes_that_are_no_better_than_chance_count_for_nothing() {
     assert_eq!(calibrated(0.9, 0.5, 10_000), 0.5);
     assert_eq!(calibrated(0.9, 0.1, 10_000), 0.5);
-    assert_eq!(fit_sharpness(&[], 0), 0.0);
+    assert_eq!(fit_inverse_temperature(&[], 0), 0.0);
 }
 
 #[test]
@@ -41,10 +42,10 @@ proptest! {
     #[test]
     fn sharpening_keeps_the_order_and_rules_nothing_out(
         votes in vec(prop_oneof![Just(0.0), 0.0..1e6], 1..8),
-        sharpness in 0.0..10.0,
+        inverse_temperature in 0.0..10.0,
     ) {
         let mut shares = votes.clone();
-        sharpen(&mut shares, sharpness);
+        scale_by_temperature(&mut shares, inverse_temperature);
         prop_assert!((shares.iter().sum::<f64>() - 1.0).abs() < 1e-9);
         prop_assert!(shares.iter().all(|&share| share > 0.0));
         for (votes, shares) in votes.windows(2).zip(shares.windows(2)) {

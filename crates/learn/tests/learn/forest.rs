@@ -1,6 +1,6 @@
 //! What a grown forest says, and what it must not learn.
 
-use gpuwarden_learn::{Fit, Forest, Growth, Row};
+use gpuwarden_learn::{Fit, Forest, ForestParams, Row};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -29,8 +29,8 @@ fn rows(cases: &[Case]) -> Vec<Row<'_>> {
         .collect()
 }
 
-fn fit(cases: &[Case], adjust: impl FnOnce(&mut Growth)) -> Fit {
-    let mut growth = Growth::default();
+fn fit(cases: &[Case], adjust: impl FnOnce(&mut ForestParams)) -> Fit {
+    let mut growth = ForestParams::default();
     adjust(&mut growth);
     Forest::fit(&rows(cases), &[0, 1], 2, &growth)
 }
@@ -46,7 +46,7 @@ fn vote(forest: &Forest, row: &[f32]) -> f32 {
 #[test]
 fn it_finds_the_column_that_tells_the_classes_apart() {
     let forest = fit(&separable(), |_| {}).forest;
-    assert!(forest.is_sound(2, 2));
+    assert!(forest.is_valid(2, 2));
     assert!(vote(&forest, &[0.5, 0.5]) < 0.05 && vote(&forest, &[2.5, 0.5]) > 0.95);
     let credit = forest.contributions(&[2.5, 0.5], &[0.0, 1.0]);
     assert_near(credit[0], 0.5, 0.06);
@@ -84,7 +84,7 @@ fn a_row_without_values_gets_the_balance_of_the_classes() {
     let cases = separable();
     let mut rows = rows(&cases);
     rows.iter_mut().filter(|row| row.class == 1).for_each(|row| row.weight = 3.0);
-    let forest = Forest::fit(&rows, &[0, 1], 2, &Growth::default()).forest;
+    let forest = Forest::fit(&rows, &[0, 1], 2, &ForestParams::default()).forest;
     assert_near(vote(&forest, &[NAN, NAN]), 0.75, 0.01);
     assert_eq!(vote(&forest, &[]), vote(&forest, &[NAN, NAN]));
     assert_eq!(forest.contributions(&[NAN, NAN], &[0.0, 1.0]), [0.0, 0.0]);
@@ -92,7 +92,7 @@ fn a_row_without_values_gets_the_balance_of_the_classes() {
 
 #[test]
 fn only_the_given_columns_are_used() {
-    let forest = Forest::fit(&rows(&separable()), &[1], 2, &Growth::default()).forest;
+    let forest = Forest::fit(&rows(&separable()), &[1], 2, &ForestParams::default()).forest;
     assert_eq!(vote(&forest, &[0.5, 0.3]), vote(&forest, &[2.5, 0.3]));
 }
 
@@ -120,6 +120,6 @@ fn no_rows_and_extreme_values_still_give_a_sound_forest() {
     let extremes = [f32::MIN, f32::MAX, f32::INFINITY, f32::NEG_INFINITY, NAN, 0.0];
     let cases = cases(|rng, _, _| [(); 2].map(|()| extremes[rng.random_range(0..6)]));
     let forest = fit(&cases, |growth| growth.depth = 99).forest;
-    assert!(forest.is_sound(2, 2));
+    assert!(forest.is_valid(2, 2));
     assert!(cases.iter().all(|case| (0.0..=1.0).contains(&vote(&forest, &case.0))));
 }

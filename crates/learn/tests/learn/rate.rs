@@ -1,11 +1,11 @@
 //! Wilson's interval.
 
-use gpuwarden_learn::Rate;
+use gpuwarden_learn::Proportion;
 use proptest::prelude::*;
 
 use crate::{assert_near, seeded};
 
-fn rate(count: usize, total: usize) -> Rate {
+fn rate(count: usize, total: usize) -> Proportion {
     (0..total).map(|case| case < count).collect()
 }
 

@@ -1,6 +1,6 @@
 //! The regression learners, on functions that are known.
 
-use gpuwarden_learn::{Net, RegressionTree, least_absolute, quantile};
+use gpuwarden_learn::{MlpRegressor, RegressionTree, least_absolute, quantile};
 
 use crate::assert_near;
 
@@ -31,17 +31,17 @@ fn a_line_ignores_an_outlier() {
 fn trees_and_a_net_find_a_bend() {
     let (rows, targets) = bend();
     let trees = Vec::from_iter((0..30).map(|seed| RegressionTree::fit(&rows, &targets, 2, seed)));
-    let net = Net::fit(&rows, &targets, 0);
+    let net = MlpRegressor::fit(&rows, &targets, 0);
     for (row, truth) in [([0.201, 0.43], 0.0), ([0.801, 0.43], 0.301)] {
         assert_near(trees.iter().map(|tree| tree.predict(&row)).sum::<f64>() / 30.0, truth, 0.03);
         assert_near(net.predict(&row), truth, 0.03);
     }
-    assert!(net.is_sound(2) && !net.is_sound(3));
+    assert!(net.is_valid(2) && !net.is_valid(3));
 }
 
 #[test]
 fn a_tree_that_loops_or_reads_too_far_is_unsound() {
-    let sound = |json| serde_json::from_str::<RegressionTree>(json).unwrap().is_sound(2);
+    let sound = |json| serde_json::from_str::<RegressionTree>(json).unwrap().is_valid(2);
     assert!(sound("[[1,0.5,2],[0,1,0],[0,2,0]]"));
     assert!(!sound("[[2,0.5,2],[0,1,0],[0,2,0]]"));
     assert!(!sound("[[1,0.5,3],[0,1,0],[0,2,0]]"));

@@ -40,9 +40,9 @@ fn any_number_of_trees_gives_the_mean_of_their_leaves() {
 #[test]
 fn each_kind_of_malformed_forest_is_unsound() {
     let good = [(2, 1), LEAF, LEAF];
-    assert!(shaped(&good).is_sound(2, 2));
-    assert!(!shaped(&good).is_sound(1, 2), "a column that rows lack");
-    assert!(!shaped(&good).is_sound(2, 3), "other classes");
+    assert!(shaped(&good).is_valid(2, 2));
+    assert!(!shaped(&good).is_valid(1, 2), "a column that rows lack");
+    assert!(!shaped(&good).is_valid(2, 3), "other classes");
     for (fault, forest) in [
         ("no trees", forest(&[])),
         ("no nodes", shaped(&[])),
@@ -52,7 +52,7 @@ fn each_kind_of_malformed_forest_is_unsound() {
         ("a loop", shaped(&[(2, 0), LEAF, (2, 0), LEAF])),
         ("a node that nothing leads to", shaped(&[(2, 0), LEAF, LEAF, LEAF])),
     ] {
-        assert!(!forest.is_sound(2, 2), "{fault}");
+        assert!(!forest.is_valid(2, 2), "{fault}");
     }
 }
 
@@ -62,8 +62,8 @@ fn a_tree_may_be_fourteen_splits_deep_and_no_more() {
         let splits = (1..=depth).flat_map(|level| [(2 * level, 0), LEAF]);
         shaped(&Vec::from_iter(splits.chain([LEAF])))
     };
-    assert!(chain(14).is_sound(1, 2));
-    assert!(!chain(15).is_sound(1, 2) && !chain(20_000).is_sound(1, 2));
+    assert!(chain(14).is_valid(1, 2));
+    assert!(!chain(15).is_valid(1, 2) && !chain(20_000).is_valid(1, 2));
 }
 
 proptest! {
@@ -75,7 +75,7 @@ proptest! {
         row in vec(prop::num::f32::ANY, 2),
     ) {
         let forest = forest(&vec![tree(&nodes, &vec![100; 2 * nodes.len()]); 11]);
-        if forest.is_sound(2, 2) {
+        if forest.is_valid(2, 2) {
             let mut shares = [0.0; 2];
             forest.predict(&row, &mut shares);
             prop_assert_eq!(shares, [0.5; 2]);

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use gpuwarden_trace::{Gpu, Sample, Track, now_ns};
+use gpuwarden_trace::{Gpu, GpuStream, Sample, now_ns};
 
 use self::cupti::Cupti;
 pub use self::fine::FinePlan;
@@ -51,7 +51,7 @@ impl From<Duration> for Extent {
 }
 
 pub(crate) struct Request {
-    pub(crate) track: Arc<Track>,
+    pub(crate) track: Arc<GpuStream>,
     pub(crate) extent: Extent,
 }
 

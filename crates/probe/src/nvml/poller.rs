@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gpuwarden_trace::{Gap, Gpu, Process, Sample, Signal, Track, now_ns};
+use gpuwarden_trace::{Gap, Gpu, GpuStream, Process, Sample, Signal, now_ns};
 
 use super::{Card, Driver, explain};
 use crate::feed::Outlet;
@@ -16,10 +16,10 @@ const LATE_TICKS_WORTH_A_WARNING: u32 = 10;
 pub(crate) struct Poller {
     driver: Arc<Driver>,
     outlet: Outlet,
-    track: Arc<Track>,
+    track: Arc<GpuStream>,
     interval: Duration,
     use_gpm: bool,
-    instances: BTreeMap<u32, Arc<Track>>,
+    instances: BTreeMap<u32, Arc<GpuStream>>,
     batch: BTreeMap<Option<u32>, Vec<Sample>>,
     processes: Vec<Process>,
     last_good_ns: i64,
@@ -30,7 +30,7 @@ impl Poller {
     pub(crate) fn new(
         driver: Arc<Driver>,
         outlet: Outlet,
-        track: Arc<Track>,
+        track: Arc<GpuStream>,
         interval: Duration,
         use_gpm: bool,
     ) -> Self {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gpuwarden_learn::{Forest, Growth, Row};
+use gpuwarden_learn::{Forest, ForestParams, Row};
 
 use super::images::CLASSES;
 use crate::relay::Direction;
@@ -57,7 +57,7 @@ pub(super) fn guesses(trials: &[(usize, Vec<f32>)], seed: u64) -> Vec<bool> {
         weight: 1.0,
     }));
     let columns = Vec::from_iter(0..rows.first().map_or(0, |row| row.values.len()) as u8);
-    let mut growth = Growth::default();
+    let mut growth = ForestParams::default();
     (growth.seed, growth.depth, growth.column_share) = (seed, 12, 1.0);
     let edge = |part: usize| rows.len() * part / PARTS;
     let score = |part: usize| {

@@ -1,6 +1,6 @@
 //! What the leak test found.
 
-use gpuwarden_learn::Rate;
+use gpuwarden_learn::Proportion;
 use serde::Serialize;
 
 use super::images::CLASSES;
@@ -98,10 +98,11 @@ fn standard_error(trials: usize) -> f64 {
 impl Scores {
     pub(super) fn new(unpaced: &[bool], paced: &[bool]) -> Self {
         let [unpaced, paced] =
-            [unpaced, paced].map(|guesses| Rate::from_iter(guesses.iter().copied()));
-        let share = |rate: Rate| rate.count as f64 / rate.total as f64;
-        let interval =
-            |rate: Rate| rate.interval_pct.map_or([0.0, 1.0], |ends| ends.map(|pct| pct / 100.0));
+            [unpaced, paced].map(|guesses| Proportion::from_iter(guesses.iter().copied()));
+        let share = |rate: Proportion| rate.count as f64 / rate.total as f64;
+        let interval = |rate: Proportion| {
+            rate.interval_pct.map_or([0.0, 1.0], |ends| ends.map(|pct| pct / 100.0))
+        };
         let reach = Z_95 * standard_error(paced.total);
         Self {
             trials_unpaced: unpaced.total,

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 use serde::Serialize;
 
-use crate::{Gpu, Track};
+use crate::{Gpu, GpuStream};
 
 /// Data that a source lacks or that was set aside. What is lost is unknown, never idle.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -236,7 +236,7 @@ impl Ledger {
         self.tallies.iter().any(|tally| tally.damage.kind != LossKind::Values)
     }
 
-    pub(super) fn finish(self, tracks: &[Track]) -> Vec<Loss> {
+    pub(super) fn finish(self, tracks: &[GpuStream]) -> Vec<Loss> {
         let is_ordered = !self.is_unordered;
         let loss = |tally: Tally| {
             let Tally { damage, count, first, .. } = &tally;

@@ -19,7 +19,7 @@ use super::owners::Owners;
 use super::screen::{Fault, Screen};
 use super::summary::{Extent, Summary};
 use super::tracks::Tracks;
-use crate::{Clock, FORMAT_VERSION, Metadata, Sample, Signal, Track, format_time};
+use crate::{Clock, FORMAT_VERSION, GpuStream, Metadata, Sample, Signal, format_time};
 
 /// No GPU log is older, so smaller times count from the start of a run.
 const START_OF_1971_NS: i64 = 365 * 86_400 * 1_000_000_000;
@@ -63,7 +63,7 @@ struct Held {
 pub(super) struct Output<'a> {
     pub(super) options: &'a Options,
     pub(super) format: &'static str,
-    sink: &'a mut dyn FnMut(&Track, &Sample) -> ControlFlow<()>,
+    sink: &'a mut dyn FnMut(&GpuStream, &Sample) -> ControlFlow<()>,
     pub(super) input: Rc<InputState>,
     /// The time on the last line that held only a time. Rows without their own take it.
     pub(super) stamp_ns: Option<i64>,
@@ -89,7 +89,7 @@ pub(super) struct Output<'a> {
 impl<'a> Output<'a> {
     pub(super) fn new(
         options: &'a Options,
-        sink: &'a mut dyn FnMut(&Track, &Sample) -> ControlFlow<()>,
+        sink: &'a mut dyn FnMut(&GpuStream, &Sample) -> ControlFlow<()>,
     ) -> Self {
         Self {
             options,
@@ -198,7 +198,7 @@ impl<'a> Output<'a> {
         !self.paces.is_empty()
     }
 
-    pub(super) fn tracks(&self) -> &[Track] {
+    pub(super) fn tracks(&self) -> &[GpuStream] {
         self.tracks.all()
     }
 
@@ -368,7 +368,7 @@ impl<'a> Output<'a> {
         let dropped_values = total(&[LossKind::Values]);
         let mut metadata = Metadata { clock: first.clock, ..self.metadata.unwrap_or_default() };
         metadata.processes.extend(self.owners.spans(self.tracks.all()));
-        let extent = |(track, pace): (&Track, &Pace)| {
+        let extent = |(track, pace): (&GpuStream, &Pace)| {
             let Range { start, end } =
                 pace.emitted.clone().filter(|_| track.clock == Clock::Utc)?;
             Some(Extent { uuid: track.gpu.uuid.clone()?, start_ns: start, end_ns: end })

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::error::{Outcome, refuse};
 use super::limits;
-use crate::{Process, ProcessSpan, Track};
+use crate::{GpuStream, Process, ProcessSpan};
 
 /// An owner of one track.
 #[derive(Clone, Copy, PartialEq)]
@@ -71,7 +71,7 @@ impl Owners {
 
     /// A span names its card by UUID. Without one it would fit every card of the log, so it is
     /// kept only if there is no other.
-    pub(super) fn spans(&self, tracks: &[Track]) -> impl Iterator<Item = ProcessSpan> {
+    pub(super) fn spans(&self, tracks: &[GpuStream]) -> impl Iterator<Item = ProcessSpan> {
         self.stays.iter().filter_map(|&Stay { owner, start_ns, end_ns }| {
             let Owner { track, process, .. } = &self.owners[owner];
             let gpu = &tracks[*track].gpu;

@@ -15,7 +15,7 @@ use super::options::Options;
 use super::output::Output;
 use super::summary::Summary;
 use super::{detect, parquet};
-use crate::{Metadata, Sample, Track, layout};
+use crate::{GpuStream, Metadata, Sample, layout};
 
 /// A log that can be read: a file, a pipe, a recording's segments or embedded bytes.
 #[derive(Clone, Debug)]
@@ -82,7 +82,7 @@ impl Source {
     pub fn read(
         &self,
         options: &Options,
-        sink: &mut dyn FnMut(&Track, &Sample) -> ControlFlow<()>,
+        sink: &mut dyn FnMut(&GpuStream, &Sample) -> ControlFlow<()>,
     ) -> Result<Summary, Error> {
         let mut output = Output::new(options, sink);
         match self.stream(&mut output) {
@@ -96,7 +96,7 @@ impl Source {
     pub fn read_any(
         &self,
         options: &Options,
-        sink: &mut dyn FnMut(&Track, &Sample) -> ControlFlow<()>,
+        sink: &mut dyn FnMut(&GpuStream, &Sample) -> ControlFlow<()>,
     ) -> Result<Content, Error> {
         let mut output = Output::new(options, sink);
         output.profiles = Some(None);
@@ -117,7 +117,7 @@ impl Source {
     /// be read only once, so it has nothing. Damage, and the owners in a Prometheus log's labels,
     /// are left for [`Self::read`] to report.
     pub fn metadata(&self, options: &Options) -> Metadata {
-        let mut stop = |_: &Track, _: &Sample| ControlFlow::Break(());
+        let mut stop = |_: &GpuStream, _: &Sample| ControlFlow::Break(());
         let options = Options { progress: None, ..options.clone() };
         let mut output = Output::new(&options, &mut stop);
         output.wants_only_metadata = true;

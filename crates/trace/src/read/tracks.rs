@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::columns::Identity;
 use super::error::{Outcome, refuse};
 use super::limits;
-use crate::{Clock, Track};
+use crate::{Clock, GpuStream};
 
 const UNANNOUNCED: usize = usize::MAX;
 
@@ -19,20 +19,20 @@ enum Key {
 /// The tracks of one source.
 #[derive(Default)]
 pub(super) struct Tracks {
-    all: Vec<Track>,
+    all: Vec<GpuStream>,
     numbers: HashMap<(Key, Option<u32>), usize>,
     announced: usize,
 }
 
 impl Tracks {
-    pub(super) fn all(&self) -> &[Track] {
+    pub(super) fn all(&self) -> &[GpuStream] {
         &self.all
     }
 
     /// A track as the sink sees it. Series are sorted by time before they go out, so the order of
     /// first samples can differ from the order of first sight.
     #[inline]
-    pub(super) fn announce(&mut self, position: usize) -> &Track {
+    pub(super) fn announce(&mut self, position: usize) -> &GpuStream {
         let track = &mut self.all[position];
         if track.number == UNANNOUNCED {
             track.number = self.announced;
@@ -64,7 +64,7 @@ impl Tracks {
         // A card that stops answering can lose its UUID and keep its place.
         self.numbers.insert(by_place, number);
         self.numbers.extend(by_uuid.map(|key| (key, number)));
-        self.all.push(Track { number: UNANNOUNCED, gpu, clock });
+        self.all.push(GpuStream { number: UNANNOUNCED, gpu, clock });
         Ok(number)
     }
 }

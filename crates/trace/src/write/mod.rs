@@ -72,7 +72,8 @@ impl Format {
 
 /// Makes the parent folder, and checks that nothing but an empty file would be replaced.
 fn claim(path: &Path) -> Result<(), Error> {
-    let is_taken = |file: &PathBuf| fs::metadata(file).is_ok_and(|own| !own.is_file() || own.len() > 0);
+    let is_taken =
+        |file: &PathBuf| fs::metadata(file).is_ok_and(|own| !own.is_file() || own.len() > 0);
     if let Some(taken) = files_of(path).find(is_taken) {
         return Err(Error::Exists(taken));
     }

@@ -61,7 +61,8 @@ fn an_energy_counter_that_contradicts_the_power() {
 
 #[test]
 fn a_short_log_loses_only_the_wrong_gpus_counter_and_keeps_its_order() {
-    let row = |at: u32| format!("{},{},300,{}\n", at / 2, at % 2, at / 2 * [300, 900][at as usize % 2]);
+    let row =
+        |at: u32| format!("{},{},300,{}\n", at / 2, at % 2, at / 2 * [300, 900][at as usize % 2]);
     let log = read(format!("time,gpu,power_w,energy_j\n{}", String::from_iter((0..40).map(row))));
     let kept = (0..40).map(|at| (at % 2 == 0 || at == 1).then_some(f64::from(at / 2 * 300)));
     assert_eq!(log.column(Energy), Vec::from_iter(kept));

@@ -6,13 +6,13 @@ use std::path::Path;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use gpuwarden_trace::read::{self, Error, Options, Source, Summary};
-use gpuwarden_trace::{Sample, Signal, Track};
+use gpuwarden_trace::{GpuStream, Sample, Signal};
 use parquet::arrow::ArrowWriter;
 
 #[derive(Debug)]
 pub(crate) struct Log {
     pub(crate) summary: Summary,
-    pub(crate) tracks: Vec<Track>,
+    pub(crate) tracks: Vec<GpuStream>,
     /// The samples of each track.
     pub(crate) samples: Vec<Vec<Sample>>,
 }

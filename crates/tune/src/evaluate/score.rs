@@ -1,6 +1,6 @@
 //! Errors and replayed plans, summed up.
 
-use gpuwarden_learn::{Rate, quantile};
+use gpuwarden_learn::{Proportion, quantile};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::Serialize;
@@ -24,7 +24,7 @@ pub struct Replay {
     /// The largest slowdown.
     pub worst_slowdown_pct: f64,
     /// The plans that ran over budget.
-    pub over_budget: Rate,
+    pub over_budget: Proportion,
 }
 
 impl Replay {

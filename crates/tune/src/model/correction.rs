@@ -1,6 +1,6 @@
 //! Trees or nets that learn what the analytical model gets wrong, as the logarithm of a factor.
 
-use gpuwarden_learn::{Net, RegressionTree};
+use gpuwarden_learn::{MlpRegressor, RegressionTree};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,7 @@ const DERIVED: usize = 9;
 #[serde(rename_all = "snake_case")]
 pub(super) enum Correction {
     Trees([Vec<RegressionTree>; 2]),
-    Nets([Vec<Net>; 2]),
+    Nets([Vec<MlpRegressor>; 2]),
 }
 
 impl Correction {
@@ -42,7 +42,7 @@ impl Correction {
             (0..count).into_par_iter().map(|n: u64| design.seed.wrapping_mul(TREES).wrapping_add(n))
         };
         let tree = |which: usize, s| RegressionTree::fit(&rows, &misses[which], LEAVES[which], s);
-        let net = |which: usize, seed| Net::fit(&rows, &misses[which], seed);
+        let net = |which: usize, seed| MlpRegressor::fit(&rows, &misses[which], seed);
         match design.learner {
             Learner::Analytical => None,
             Learner::Trees => {
@@ -65,8 +65,8 @@ impl Correction {
 
     pub(super) fn is_valid(&self, inputs: usize) -> bool {
         match self {
-            Self::Trees(all) => all.iter().flatten().all(|tree| tree.is_sound(inputs + DERIVED)),
-            Self::Nets(all) => all.iter().flatten().all(|net| net.is_sound(inputs + DERIVED)),
+            Self::Trees(all) => all.iter().flatten().all(|tree| tree.is_valid(inputs + DERIVED)),
+            Self::Nets(all) => all.iter().flatten().all(|net| net.is_valid(inputs + DERIVED)),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Teaches the scorer true steps, against the matches in other work that fool it most.
 
-use gpuwarden_learn::{Bag, Scorer};
+use gpuwarden_learn::{Bag, MilMlp};
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
@@ -27,7 +27,7 @@ impl Matcher {
     pub(in crate::burst) fn fit(shelves: &Shelves, seed: u64) -> Self {
         let (mut chains, mut nests) = (Vec::new(), Vec::new());
         let mut deceptive = vec![Vec::new(); shelves.lessons.len() + MADE_UP];
-        Self(Scorer::fit(shelves.steps(STEPS_PER_FAMILY), seed, |net, rng| {
+        Self(MilMlp::fit(shelves.steps(STEPS_PER_FAMILY), seed, |net, rng| {
             if chains.len() < MADE_UP {
                 chains.extend(chained(shelves, rng));
                 nests.extend(nested(shelves, rng));
@@ -97,7 +97,7 @@ fn true_steps(lesson: &Lesson, rng: &mut impl Rng) -> Vec<Row> {
 fn false_steps(
     lesson: &Lesson,
     deceptive: &mut Vec<Row>,
-    net: &Scorer<INPUTS>,
+    net: &MilMlp<INPUTS>,
     rng: &mut impl Rng,
 ) -> Vec<Row> {
     let cells = lesson.grid.cells() as f64;

@@ -10,7 +10,7 @@ mod halves;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use gpuwarden_learn::Scorer;
+use gpuwarden_learn::MilMlp;
 use serde::{Deserialize, Serialize};
 
 use self::halves::{Halves, INPUTS, NARROWEST};
@@ -45,7 +45,7 @@ pub(super) struct Mirror {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Matcher(Scorer<INPUTS>);
+pub(super) struct Matcher(MilMlp<INPUTS>);
 
 type Scored = (f32, Halves);
 
@@ -56,8 +56,8 @@ pub(super) fn grid_for(samples: &Grid) -> Grid {
 }
 
 impl Matcher {
-    pub(super) fn is_sound(&self) -> bool {
-        self.0.is_sound()
+    pub(super) fn is_valid(&self) -> bool {
+        self.0.is_valid()
     }
 
     /// Matches that do not overlap, the best first.

@@ -2,7 +2,7 @@
 //!
 //! Counters have no memory, so such a turn is one that some other job could have given.
 
-use gpuwarden_learn::Tagged;
+use gpuwarden_learn::LabelledSequence;
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
@@ -27,7 +27,7 @@ const LAPS: [usize; 8] = [1, 1, 1, 1, 1, 1, 2, 3];
 
 type Part = (Vec<Totals>, Tag);
 
-pub(super) fn draw(shelves: &Shelves, rng: &mut impl Rng) -> Option<Tagged<INPUTS>> {
+pub(super) fn draw(shelves: &Shelves, rng: &mut impl Rng) -> Option<LabelledSequence<INPUTS>> {
     let (kind, parts) = match rng.random_range(0..100) {
         0..45 => (Kind::Training, training(shelves, rng)?),
         45..82 => (Kind::Inference, benign(shelves, Kind::Inference, rng)?),

@@ -4,7 +4,7 @@ mod course;
 
 use std::ops::Range;
 
-use gpuwarden_learn::Ring;
+use gpuwarden_learn::CircularCnn;
 use serde::{Deserialize, Serialize};
 
 use super::grid::{Channel, Effort, Grid};
@@ -39,7 +39,7 @@ enum Tag {
 
 /// Two nets that differ only in their seeds, since one varies much with its own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Reader([Ring<INPUTS, { Tag::NotMl as usize + 1 }, 3>; 2]);
+pub(super) struct Reader([CircularCnn<INPUTS, { Tag::NotMl as usize + 1 }, 3>; 2]);
 
 /// Logs of odds.
 #[derive(Clone, Copy, Debug)]
@@ -63,11 +63,14 @@ pub(super) fn looks(cells: usize, turn: Option<f64>) -> Vec<Range<f64>> {
 impl Reader {
     pub(super) fn fit(shelves: &Shelves, seed: u64) -> Self {
         let steps = shelves.steps(STEPS_PER_FAMILY);
-        Self([seed, !seed].map(|seed| Ring::fit(steps, seed, |rng| course::draw(shelves, rng))))
+        Self(
+            [seed, !seed]
+                .map(|seed| CircularCnn::fit(steps, seed, |rng| course::draw(shelves, rng))),
+        )
     }
 
-    pub(super) fn is_sound(&self) -> bool {
-        self.0.iter().all(Ring::is_sound)
+    pub(super) fn is_valid(&self) -> bool {
+        self.0.iter().all(CircularCnn::is_valid)
     }
 
     /// The mean reading of some turns.

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use gpuwarden_audit::{Baseline, KnownWork};
-use gpuwarden_trace::{Metadata, Sample, Track};
+use gpuwarden_trace::{GpuStream, Metadata, Sample};
 
 use super::files;
 use crate::commands::classify::logs::{self, Sink};
@@ -15,7 +15,7 @@ use crate::output::{self, count};
 impl Sink for KnownWork {
     type Gpu = Self;
 
-    fn push(&mut self, track: &Track, sample: &Sample) {
+    fn push(&mut self, track: &GpuStream, sample: &Sample) {
         KnownWork::push(self, track, sample);
     }
 

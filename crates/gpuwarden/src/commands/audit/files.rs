@@ -49,7 +49,12 @@ impl Out {
         }
     }
 
-    pub(super) fn write(&self, report: &Report, view: &ViewFlags, force: bool) -> anyhow::Result<()> {
+    pub(super) fn write(
+        &self,
+        report: &Report,
+        view: &ViewFlags,
+        force: bool,
+    ) -> anyhow::Result<()> {
         let job = view.job.as_ref().and(report.audit.jobs.by_job.first());
         let contents = match self.format {
             Format::Html => match job {
@@ -67,7 +72,12 @@ impl Out {
 }
 
 /// Not even `--force` replaces one of the logs.
-pub(super) fn write(path: &Path, contents: &str, sources: &[Account], force: bool) -> anyhow::Result<()> {
+pub(super) fn write(
+    path: &Path,
+    contents: &str,
+    sources: &[Account],
+    force: bool,
+) -> anyhow::Result<()> {
     let name = path.display();
     if let Ok(real) = path.canonicalize() {
         let mut logs = sources.iter().filter(|s| s.format.is_some() || s.error.is_some());

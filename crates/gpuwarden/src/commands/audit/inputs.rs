@@ -11,7 +11,7 @@ use gpuwarden_audit::{Baseline, Fleet, Log, Loss, Meter, Spool};
 use gpuwarden_detect::Model;
 use gpuwarden_evidence::chain::Place;
 use gpuwarden_trace::read::Source;
-use gpuwarden_trace::{Metadata, Sample, Track, now_ns};
+use gpuwarden_trace::{GpuStream, Metadata, Sample, now_ns};
 use rayon::prelude::*;
 
 use crate::commands::classify::logs::{self, Account, Sink};
@@ -72,7 +72,7 @@ impl Sink for Meter<'_> {
         Meter::begin(self, metadata);
     }
 
-    fn push(&mut self, track: &Track, sample: &Sample) {
+    fn push(&mut self, track: &GpuStream, sample: &Sample) {
         Meter::push(self, track, sample);
     }
 
@@ -218,7 +218,8 @@ impl Inputs {
             return self.replays.extend(self.logs.iter().map(|log| log.source.clone()));
         }
         let replays = self.logs.extract_if(.., |log| log.is_replay).map(|log| log.source);
-        let message = "left out a replay of a file, which never joins live logs. Audit it by itself.";
+        let message =
+            "left out a replay of a file, which never joins live logs. Audit it by itself.";
         self.losses.extend(BTreeSet::from_iter(replays).iter().map(|own| Loss::new(own, message)));
     }
 

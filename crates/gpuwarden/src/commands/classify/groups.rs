@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use anstyle::Style;
 use gpuwarden_detect::{Classifier, Group, Grouper, Model};
-use gpuwarden_trace::{Metadata, Sample, Track};
+use gpuwarden_trace::{GpuStream, Metadata, Sample};
 use serde::Serialize;
 
 use super::logs::Sink;
@@ -45,7 +45,7 @@ impl Sink for Observer<'_> {
         self.classifier.set_process_spans(&metadata.processes);
     }
 
-    fn push(&mut self, track: &Track, sample: &Sample) {
+    fn push(&mut self, track: &GpuStream, sample: &Sample) {
         self.classifier.push(track, sample);
         self.grouper.push(track, sample);
     }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use gpuwarden_evidence::chain::Place;
 use gpuwarden_report::audit::is_audit_csv;
 use gpuwarden_trace::read::{self, Source, Summary};
-use gpuwarden_trace::{Metadata, Sample, Track};
+use gpuwarden_trace::{GpuStream, Metadata, Sample};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -58,7 +58,7 @@ pub(crate) trait Sink {
 
     /// Takes what is known of the source ahead of its samples.
     fn begin(&mut self, _: &Metadata) {}
-    fn push(&mut self, track: &Track, sample: &Sample);
+    fn push(&mut self, track: &GpuStream, sample: &Sample);
     fn finish(self, source: &str, metadata: &Metadata) -> Vec<Self::Gpu>;
 }
 

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::{mem, panic, thread};
 
 use gpuwarden_trace::read::{Error, Options, Source, Summary};
-use gpuwarden_trace::{Sample, Signal, Track};
+use gpuwarden_trace::{GpuStream, Sample, Signal};
 
 /// Large enough that threads seldom wait, and small enough to stay in the processor's cache.
 const BATCH_ROWS: usize = 2048;
@@ -18,7 +18,7 @@ const QUEUED_BATCHES: usize = 8;
 /// A sample has room for every signal and holds few, so only its readings cross between cores.
 #[derive(Default)]
 struct Batch {
-    new_tracks: Vec<Track>,
+    new_tracks: Vec<GpuStream>,
     /// Each row's track, its time, and where its readings lie.
     rows: Vec<(usize, i64, Range<usize>)>,
     readings: Vec<(Signal, f64)>,
@@ -28,7 +28,7 @@ struct Batch {
 pub(super) fn read(
     source: &Source,
     options: &Options,
-    mut sink: impl FnMut(&Track, &Sample),
+    mut sink: impl FnMut(&GpuStream, &Sample),
 ) -> Result<Summary, Error> {
     let (sender, batches) = mpsc::sync_channel(QUEUED_BATCHES);
     thread::scope(|scope| {

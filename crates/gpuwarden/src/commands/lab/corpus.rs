@@ -179,4 +179,3 @@ fn tell(step: &Progress) {
         _ => {}
     }
 }
-

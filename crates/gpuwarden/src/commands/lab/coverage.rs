@@ -4,14 +4,14 @@ use gpuwarden_lab::{Coverage, Planned};
 
 use crate::output::{self, count};
 
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
 pub(super) fn tell(coverage: &Coverage) {
     let (recorded, absent): (Vec<_>, Vec<_>) =
         coverage.planned_runs.iter().partition(|run| run.is_recorded);
     let (used, excluded): (Vec<&Planned>, Vec<_>) =
         recorded.iter().partition(|run| run.excluded.is_none());
-    for Planned { run, excluded, .. } in excluded.iter().take(MOST_NAMED) {
+    for Planned { run, excluded, .. } in excluded.iter().take(MAX_NAMED) {
         output::warning(format_args!(
             "{run} is left out: {}.",
             excluded.as_deref().unwrap_or_default()

@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use gpuwarden_lab::study::{Options, Study};
 use gpuwarden_lab::{Coverage, Dataset, Evaluation, FineCorpus, FineOptions};
-use gpuwarden_learn::{Learner, Rate};
+use gpuwarden_learn::{Learner, Proportion};
 use serde::Serialize;
 
 use super::inputs::{Inputs, open};
@@ -157,7 +157,7 @@ fn headlines(study: &Study) -> Result<String, std::fmt::Error> {
     for row in &study.headlines {
         let rates = [row.training_recall, row.false_accusations, row.abstentions];
         let [found, accused, unsure] =
-            rates.map(|Rate { count, total, .. }| format!("{count}/{total}"));
+            rates.map(|Proportion { count, total, .. }| format!("{count}/{total}"));
         let (split, method, signals) = (row.split, row.method, row.signals);
         writeln!(text, "{split:<8}{method:<11}{signals:<11}{found:>14}{accused:>17}{unsure:>13}")?;
     }

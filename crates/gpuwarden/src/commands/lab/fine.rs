@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use gpuwarden_lab::{FineEvaluation, FineScore};
-use gpuwarden_learn::Rate;
+use gpuwarden_learn::Proportion;
 
 use crate::output::{BOLD, DIM, plain};
 
@@ -58,6 +58,6 @@ fn table(text: &mut String, title: &str, scores: &[FineScore]) -> fmt::Result {
     writeln!(text)
 }
 
-fn count(Rate { count, total, .. }: Rate) -> String {
+fn count(Proportion { count, total, .. }: Proportion) -> String {
     format!("{count}/{total}")
 }

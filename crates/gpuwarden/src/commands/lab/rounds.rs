@@ -3,7 +3,7 @@
 use std::fmt::{self, Write as _};
 
 use gpuwarden_lab::redteam::{Results, RoundResult, Row, Shift};
-use gpuwarden_learn::Rate;
+use gpuwarden_learn::Proportion;
 
 use crate::output::{BOLD, DIM, plain, span};
 
@@ -105,7 +105,7 @@ fn plot(text: &mut String, results: &Results) -> fmt::Result {
     writeln!(text, "  {DIM}{:<8}{:<24}{:<23}100%{DIM:#}\n", "", "0 or less", "50%")
 }
 
-fn fraction(Rate { count, total, .. }: Rate) -> String {
+fn fraction(Proportion { count, total, .. }: Proportion) -> String {
     if total == 0 { "-".to_owned() } else { format!("{count}/{total}") }
 }
 
@@ -113,7 +113,7 @@ fn percent(pct: Option<f64>) -> String {
     pct.map_or("-".to_owned(), |pct| format!("{}%", pct.round() + 0.0))
 }
 
-fn with_interval(rate: Rate) -> String {
+fn with_interval(rate: Proportion) -> String {
     match rate.pct.zip(rate.interval_pct) {
         Some((pct, [low, high])) => format!("{}, {pct:.0}% [{low:.0}-{high:.0}]", fraction(rate)),
         None => "-".to_owned(),

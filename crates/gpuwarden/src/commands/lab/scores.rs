@@ -2,8 +2,8 @@
 
 use std::fmt::Write as _;
 
-use gpuwarden_lab::{AlertScore, Evaluation, Score, Split, View};
-use gpuwarden_learn::Rate;
+use gpuwarden_lab::{Ablation, AlertScore, Evaluation, Score, Split};
+use gpuwarden_learn::Proportion;
 
 use crate::output::{BOLD, DIM, plain};
 
@@ -67,7 +67,7 @@ fn table(text: &mut String, scores: &[Score]) -> std::fmt::Result {
         }
         writeln!(text)?;
     }
-    let detailed = [View::Recorded, View::Profiling, View::Basic];
+    let detailed = [Ablation::Recorded, Ablation::Profiling, Ablation::Basic];
     let mut shown = Vec::new();
     for score in scores.iter().filter(|score| detailed.contains(&score.view)) {
         if shown.contains(&&score.by_class) {
@@ -83,8 +83,8 @@ fn table(text: &mut String, scores: &[Score]) -> std::fmt::Result {
     writeln!(text)
 }
 
-fn with_interval(rate: Rate) -> String {
-    let Rate { count, total, .. } = rate;
+fn with_interval(rate: Proportion) -> String {
+    let Proportion { count, total, .. } = rate;
     match rate.pct.zip(rate.interval_pct) {
         Some((pct, [low, high])) => format!("{count}/{total} {pct:.0}% [{low:.0}-{high:.0}]"),
         None => "-".to_owned(),

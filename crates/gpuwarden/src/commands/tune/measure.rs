@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{bail, ensure};
 use gpuwarden_detect::Inspector;
 use gpuwarden_probe::Feed;
-use gpuwarden_trace::{Sample, Signal, Track};
+use gpuwarden_trace::{GpuStream, Sample, Signal};
 use gpuwarden_tune::{EnergyCheck, EnergyMeter, Measurement, PhaseProfiler, Reading, Setting};
 use serde::Serialize;
 
@@ -140,7 +140,7 @@ impl Session<'_> {
                 self.bursts
                     .entry(phase)
                     .or_insert(Inspector::new(Some(1)))
-                    .push(&Track::default(), sample)
+                    .push(&GpuStream::default(), sample)
             });
         }
         samples.iter().for_each(|sample| self.meter.push(sample));

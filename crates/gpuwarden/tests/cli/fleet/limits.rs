@@ -71,8 +71,10 @@ fn webhook(machine: &Machine, flags: &str) -> (Running, String) {
     ["test-only.crt", "test-only.key"].iter().for_each(|name| machine.link(name, fixture(name)));
     let api = peers::serve(|_, _| (200, json!({"items": []}).to_string()));
     let tls = "--tls-cert test-only.crt --tls-key test-only.key";
-    let mut webhook =
-        capped(machine, &format!("webhook --listen 127.0.0.1:0 {tls} --image i --kube-api {api} {flags}"));
+    let mut webhook = capped(
+        machine,
+        &format!("webhook --listen 127.0.0.1:0 {tls} --image i --kube-api {api} {flags}"),
+    );
     let url =
         |said: String| Some(said.split_once("Listening on ")?.1.split_once('\n')?.0.to_owned());
     webhook.wait_for_message("Listening on ");

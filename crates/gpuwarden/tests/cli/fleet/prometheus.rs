@@ -202,6 +202,7 @@ fn a_replay_is_marked_and_stays_out_of_a_live_gpus_totals() {
     let agent = super::Agent::start(&machine, "--replay a.csv --speed 100");
     crate::support::wait_until("the mark", || {
         let page = super::peers::get(&format!("{}/metrics", agent.url), &[]).1;
-        page.lines().any(|line| line.starts_with("gpuwarden_gpu_info") && line.contains("replay=\"true\""))
+        page.lines()
+            .any(|line| line.starts_with("gpuwarden_gpu_info") && line.contains("replay=\"true\""))
     });
 }

@@ -6,7 +6,7 @@ use rustix::process::{Resource, Rlimit, Signal as Kill, prlimit};
 use crate::support::{Machine, Running, assert_contains};
 
 /// Ten seconds at the default rate.
-const MOST_READS_LOST: usize = 100;
+const MAX_READS_LOST: usize = 100;
 /// Runs until the file `go` appears, or its machine is gone.
 const UNTIL_GO: &str = "touch started; while [ -e started ] && [ ! -e go ]; do sleep 0.05; done";
 
@@ -79,9 +79,9 @@ fn a_signal_is_passed_on_to_the_command() {
 fn kill_9_loses_at_most_ten_seconds_and_a_new_run_spares_the_rest() {
     let machine = Machine::new();
     let mut recorder = machine.start("record --out run.parquet --no-burst --label hpc");
-    recorder.wait_until("readings", || machine.reads(0) > MOST_READS_LOST + 20);
+    recorder.wait_until("readings", || machine.reads(0) > MAX_READS_LOST + 20);
     assert_eq!(recorder.end_with(Kill::KILL).status, None);
-    assert!(kept_reads(&machine) + MOST_READS_LOST >= machine.reads(0));
+    assert!(kept_reads(&machine) + MAX_READS_LOST >= machine.reads(0));
     machine.run("record --out run.parquet").failed_with("already exists");
     machine.run("convert run.parquet --out saved.parquet").succeeded();
     let saved = machine.open("saved.parquet");
@@ -97,7 +97,7 @@ fn a_full_disk_loses_at_most_ten_seconds_and_spares_the_command() {
     recorder.wait_until("a segment", || first.exists());
     fill_the_disk(&recorder);
     recorder.wait_for_message("run.parquet opens");
-    assert!(kept_reads(&machine) + MOST_READS_LOST >= machine.reads(0));
+    assert!(kept_reads(&machine) + MAX_READS_LOST >= machine.reads(0));
     machine.write("go", "");
     recorder.finish().failed_with("File too large");
     assert!(machine.path("finished").exists());

@@ -81,7 +81,8 @@ fn only_force_replaces_a_recording_or_its_metadata() {
     machine.fetch("idle_empty", "idle.parquet");
     machine.write("run.csv.meta.json", "theirs");
     machine.write("folder/notes.txt", "theirs");
-    let record = |flags: &str| machine.run(&format!("record --replay idle.parquet --speed 1000 {flags}"));
+    let record =
+        |flags: &str| machine.run(&format!("record --replay idle.parquet --speed 1000 {flags}"));
     record("--out run.csv").failed_with("run.csv.meta.json already exists");
     assert_eq!(machine.read("run.csv.meta.json"), "theirs");
     let rows = machine.open("idle.parquet").rows.len();

@@ -31,7 +31,8 @@ impl Cluster {
         machine.write("deploy/token.env", "token=0a1b\n");
         let whole = plane.kubectl("kustomize deploy").succeeded().stdout;
         assert_eq!(whole.matches("image: gpuwarden:0.1.0").count(), 2, "{whole}");
-        let parts = whole.split("---\n").filter(|part| !part.starts_with("apiVersion: cert-manager"));
+        let parts =
+            whole.split("---\n").filter(|part| !part.starts_with("apiVersion: cert-manager"));
         machine.write("all.yaml", Vec::from_iter(parts).join("---\n"));
         plane.kubectl("apply -f all.yaml").succeeded();
         let secret = &plane.object("-n gpuwarden get secrets")["items"][0];
@@ -39,7 +40,8 @@ impl Cluster {
         machine.write("caller-token", token.unwrap());
         for kind in ["mutating", "validating"] {
             let registered = plane.object(&format!("get {kind}webhookconfiguration gpuwarden"));
-            let path = registered["webhooks"][0]["clientConfig"]["service"]["path"].as_str().unwrap();
+            let path =
+                registered["webhooks"][0]["clientConfig"]["service"]["path"].as_str().unwrap();
             let client = json!({"url": format!("https://127.0.0.1:{port}{path}"), "caBundle": BASE64_STANDARD.encode(machine.read("tls.crt"))});
             let patch =
                 json!([{"op": "replace", "path": "/webhooks/0/clientConfig", "value": client}]);

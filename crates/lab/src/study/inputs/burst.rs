@@ -2,7 +2,7 @@
 
 use gpuwarden_detect::{Bottleneck, Inspector};
 use gpuwarden_trace::Signal::{self, *};
-use gpuwarden_trace::{Sample, Track};
+use gpuwarden_trace::{GpuStream, Sample};
 
 use super::moments::{autocorrelation, mean, percentile, standardised};
 use super::{Feature, Origin, features};
@@ -34,7 +34,7 @@ struct Busy<'a> {
 
 impl Burst {
     /// A run's busiest burst.
-    pub(crate) fn of(track: &Track, samples: &[Sample]) -> Option<Self> {
+    pub(crate) fn of(track: &GpuStream, samples: &[Sample]) -> Option<Self> {
         let mut inspector = Inspector::new(None);
         samples.iter().for_each(|sample| inspector.push(track, sample));
         // The nets are left out, since they have learnt from these runs.

@@ -16,7 +16,7 @@ const WORK_ABOVE_PCT: f64 = 2.0;
 const RESTING_SHARE: f64 = 0.05;
 /// Every run gives as many windows, so that a long one counts no more than a short one.
 const WINDOWS: usize = 8;
-const FEWEST_POLLS: usize = 5;
+const MIN_POLLS: usize = 5;
 /// A window has a signal if this share of its polls find a fresh reading.
 const FRESH_SHARE: f64 = 0.8;
 /// A logger may fall this far short of its nominal rate.
@@ -34,12 +34,12 @@ pub(crate) type Window = BTreeMap<Signal, Vec<f64>>;
 
 /// Each signal's readings, after their seconds from the run's start.
 #[derive(Default)]
-pub(crate) struct Lanes {
+pub(crate) struct Channels {
     lanes: BTreeMap<Signal, Vec<(f64, f64)>>,
     steady_s: Range<f64>,
 }
 
-impl Lanes {
+impl Channels {
     pub(crate) fn of(samples: &[Sample], meter: Option<&Meter>) -> Self {
         let (Some(first), Some(last)) = (samples.first(), samples.last()) else {
             return Self::default();
@@ -107,8 +107,7 @@ impl Lanes {
                 fast.iter().map(|(s, lane)| Some((**s, poll(lane, start_s, polls, rate_hz)?)));
             polled.flatten().collect()
         };
-        let mut windows =
-            Vec::from_iter((0..WINDOWS).filter(|_| polls >= FEWEST_POLLS).map(window));
+        let mut windows = Vec::from_iter((0..WINDOWS).filter(|_| polls >= MIN_POLLS).map(window));
         let works = |window: &Window| {
             window.get(&Signal::GpuUtilization).is_some_and(|busy| mean(busy) > WORK_ABOVE_PCT)
         };
@@ -139,14 +138,14 @@ mod tests {
     const POLL: Poll = Poll { window_s: 10.0, rate_hz: 1.0 };
 
     /// Work starts at 20 s, and power is the time in seconds.
-    fn log(start_s: i64, every_s: usize, is_read: impl Fn(i64) -> bool) -> Lanes {
+    fn log(start_s: i64, every_s: usize, is_read: impl Fn(i64) -> bool) -> Channels {
         let row = |second: i64| {
             let mut sample = Sample::new((start_s + second) * 1_000_000_000);
             sample.set(Signal::GpuUtilization, if second < 20 { 0.0 } else { 90.0 });
             _ = is_read(second) && sample.set(Signal::PowerDraw, second as f64);
             sample
         };
-        Lanes::of(&Vec::from_iter((0..=60).step_by(every_s).map(row)), None)
+        Channels::of(&Vec::from_iter((0..=60).step_by(every_s).map(row)), None)
     }
 
     #[test]

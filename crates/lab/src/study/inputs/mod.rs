@@ -1,17 +1,17 @@
 //! What the learners are shown: windows of slow signals, a burst, and a per-kernel profile.
 
-mod moments;
 mod burst;
 mod kernels;
 mod lanes;
 mod meter;
+mod moments;
 mod published;
 mod signals;
 mod statistics;
 
 pub(super) use self::burst::{Burst, SLICE_CHANNELS};
 pub(super) use self::kernels::Kernels;
-pub(super) use self::lanes::{Lanes, Poll, Window};
+pub(super) use self::lanes::{Channels, Poll, Window};
 pub(super) use self::meter::Meter;
 pub(super) use self::published::{PUBLISHED_SIGNALS, published};
 pub(super) use self::signals::{Origin, Signals};

@@ -27,7 +27,7 @@ const SIGNALS: [Signal; 18] = [
     WallPower,
 ];
 /// A longer series is averaged down to this.
-const MOST_STEPS: usize = 64;
+const MAX_STEPS: usize = 64;
 
 /// The studied signals, with those that span orders of magnitude as logarithms.
 fn lanes(window: &Window) -> impl Iterator<Item = (Signal, Vec<f64>)> {
@@ -58,10 +58,9 @@ pub(crate) fn statistics(window: &Window) -> Vec<Feature> {
 pub(crate) fn series(window: &Window, is_kept: impl Fn(Origin) -> bool) -> (Vec<f32>, usize) {
     let kept = lanes(window).filter(|(signal, _)| is_kept(Origin::Signal(*signal)));
     let steps = |(_, values): (_, Vec<f64>)| {
-        Vec::from_iter(values.chunks(values.len().div_ceil(MOST_STEPS)).map(mean))
+        Vec::from_iter(values.chunks(values.len().div_ceil(MAX_STEPS)).map(mean))
     };
     let lanes = Vec::from_iter(kept.map(steps));
     let steps = 0..lanes.first().map_or(0, Vec::len);
     (steps.flat_map(|step| lanes.iter().map(move |lane| lane[step] as f32)).collect(), lanes.len())
 }
-

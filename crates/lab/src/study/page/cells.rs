@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use gpuwarden_learn::Rate;
+use gpuwarden_learn::Proportion;
 use gpuwarden_report::plain;
 use maud::{Markup, html};
 
@@ -20,7 +20,7 @@ pub(super) fn table(
     }
 }
 
-pub(super) fn rate(rate: Rate) -> Markup {
+pub(super) fn rate(rate: Proportion) -> Markup {
     match rate.pct.zip(rate.interval_pct) {
         Some((pct, [low, high])) => html! {
             td { (format!("{pct:.0}% ")) small { (rate.count) "/" (rate.total) (format!(" ({low:.0}–{high:.0})")) } }

@@ -5,7 +5,6 @@ use maud::{Markup, html};
 
 use super::cells::{held_out, rate, table};
 use crate::evaluate::Score;
-use crate::split::Split;
 use crate::study::{Headline, Study};
 
 pub(super) fn section(study: &Study) -> Markup {
@@ -34,18 +33,9 @@ pub(super) fn section(study: &Study) -> Markup {
             "not: they were set on the open families of the project's own corpus, and flatter those."
         }
         @for scores in groups {
-            details { summary { (plain(&scores[0].set)) ": " (kept(scores[0].split).to_lowercase()) } (views(scores)) }
+            details { summary { (plain(&scores[0].set)) ": " (held_out(scores[0].split.name()).to_lowercase()) } (views(scores)) }
         }
     }
-}
-
-fn kept(split: Split) -> &'static str {
-    held_out(match split {
-        Split::Family => "family",
-        Split::Run => "run",
-        Split::Sealed => "sealed",
-        _ => "test",
-    })
 }
 
 fn views(scores: &[Score]) -> Markup {

@@ -5,14 +5,14 @@ use maud::{Markup, html};
 
 use super::cells::{held_out, list, table};
 use super::scores::{by_setup, calibration, in_full, summary};
+use crate::split::Split;
 use crate::study::design::{BURSTS, LOGS, MAIN, REFERENCE};
 use crate::study::explain::{ConfusedPair, Reliance};
-use crate::split::Split;
 use crate::study::task::Task;
 use crate::study::trial::{Question, Trial};
-use crate::study::{Roster, Study};
+use crate::study::{CohortSummary, Study};
 
-const MOST_BARS: usize = 12;
+const MAX_BARS: usize = 12;
 
 pub(super) fn section(study: &Study) -> Markup {
     html! {
@@ -26,7 +26,7 @@ pub(super) fn section(study: &Study) -> Markup {
     }
 }
 
-fn cohort(study: &Study, roster: &Roster) -> Option<Markup> {
+fn cohort(study: &Study, roster: &CohortSummary) -> Option<Markup> {
     let trials = study.asked(Question::Learners, roster.name);
     let first = trials.first()?;
     let (title, remark) = match roster.name {
@@ -93,7 +93,7 @@ pub(super) fn importance(study: &Study) -> Markup {
         let row = |Reliance { name, brier_increase }: &Reliance| {
             html! { td { (name) } td { (format!("{brier_increase:.4}")) } td { (bar(brier_increase / top)) } }
         };
-        table("dense", [&*heading, "Rise", ""], all.iter().take(MOST_BARS).map(row))
+        table("dense", [&*heading, "Rise", ""], all.iter().take(MAX_BARS).map(row))
     };
     html! {
         p {

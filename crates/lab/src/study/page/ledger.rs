@@ -7,7 +7,7 @@ use super::cells::{list, table};
 use super::scores::summary;
 use crate::calibration::Support;
 use crate::study::Study;
-use crate::study::accounts::Account;
+use crate::study::accounts::RunStatus;
 use crate::study::design::MAIN;
 use crate::study::subject::Role;
 use crate::study::trial::Question;
@@ -35,7 +35,7 @@ pub(super) fn checks(study: &Study) -> Markup {
 pub(super) fn runs(study: &Study) -> Markup {
     let (excluded, included): (Vec<_>, Vec<_>) =
         study.runs.iter().partition(|run| run.excluded.is_some());
-    let row = |run: &&Account| {
+    let row = |run: &&RunStatus| {
         let role = match run.role {
             Some(Role::Fitted) => "Fitted on and scored",
             Some(Role::ScoredOnly) => "Only scored, for its licence",

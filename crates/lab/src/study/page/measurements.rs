@@ -7,7 +7,7 @@ use maud::{Markup, html};
 
 use super::cells::{list, rate, table};
 use crate::study::Study;
-use crate::study::portrait::{Expectation, METRICS, PLOTTED, Point, Portrait};
+use crate::study::portrait::{Expectation, METRICS, PLOTTED, Point, WorkloadSummary};
 
 fn word(bottleneck: &Bottleneck) -> String {
     format!("{bottleneck:?}").to_lowercase()
@@ -83,7 +83,7 @@ fn heatmap(study: &Study) -> Markup {
         Some((signal.name(), means.copied().reduce(f64::max)?))
     };
     let columns = Vec::from_iter(METRICS.into_iter().filter_map(top));
-    let row = |run: &Portrait| {
+    let row = |run: &WorkloadSummary| {
         html! {
             td { (study.run_label(&run.run)) " " small { (run.class.name()) } }
             @for (name, top) in &columns {
@@ -102,8 +102,8 @@ fn heatmap(study: &Study) -> Markup {
     )
 }
 
-fn series(study: &Study, runs: &[Portrait]) -> Markup {
-    let row = |run: &Portrait| {
+fn series(study: &Study, runs: &[WorkloadSummary]) -> Markup {
+    let row = |run: &WorkloadSummary| {
         html! {
             td { (study.run_label(&run.run)) br; small { (format!("{:.0} s", run.seconds)) } }
             @for name in PLOTTED.map(Signal::name) {

@@ -1,6 +1,6 @@
 //! Trials as rows of a table, and one trial in full.
 
-use gpuwarden_learn::Rate;
+use gpuwarden_learn::Proportion;
 use gpuwarden_report::chart::{Axis, Chart, Mark, Series, heat};
 use maud::{Markup, html};
 
@@ -64,7 +64,7 @@ pub(super) fn in_full(study: &Study, trial: &Trial) -> Markup {
     }
 }
 
-pub(super) fn mark(x: f64, rate: Rate) -> Option<Mark> {
+pub(super) fn mark(x: f64, rate: Proportion) -> Option<Mark> {
     let note = format!("{} of {} runs", rate.count, rate.total);
     Some(Mark { at: [x, rate.pct?], interval: rate.interval_pct, note })
 }

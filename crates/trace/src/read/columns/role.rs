@@ -54,7 +54,9 @@ impl Quantity {
     pub(in crate::read) fn measured_in(self, unit: Unit) -> Option<Self> {
         match (self, unit.dimension) {
             (_, dimension) if dimension == self.dimension() => Some(self),
-            (Self::Signal(Signal::MemUsed), Dimension::Share) => Some(Self::Signal(Signal::MemUsedShare)),
+            (Self::Signal(Signal::MemUsed), Dimension::Share) => {
+                Some(Self::Signal(Signal::MemUsedShare))
+            }
             (Self::Signal(Signal::PowerDraw), Dimension::Share) => Some(Self::PowerShare),
             (Self::Signal(Signal::MemUtilization), Dimension::Data) => {
                 Some(Self::Signal(Signal::MemUsed))

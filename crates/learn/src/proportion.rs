@@ -7,7 +7,7 @@ const Z_95: f64 = 1.959_964;
 /// How often something happened.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct Rate {
+pub struct Proportion {
     /// The times that it did.
     pub count: usize,
     /// The times that it could have.
@@ -18,14 +18,14 @@ pub struct Rate {
     pub interval_pct: Option<[f64; 2]>,
 }
 
-impl Rate {
+impl Proportion {
     /// How many of the items that are `counted` are a `hit`.
     pub fn among<T>(items: &[T], counted: impl Fn(&T) -> bool, hit: impl Fn(&T) -> bool) -> Self {
         items.iter().filter(|item| counted(item)).map(hit).collect()
     }
 }
 
-impl FromIterator<bool> for Rate {
+impl FromIterator<bool> for Proportion {
     fn from_iter<I: IntoIterator<Item = bool>>(outcomes: I) -> Self {
         let (count, total) =
             outcomes.into_iter().fold((0, 0), |(c, t), o| (c + usize::from(o), t + 1));
