@@ -31,7 +31,7 @@ pub(super) struct GpuEngine<'m> {
     /// A bit for each signal that has been seen.
     signals: u64,
     peak_held: reasons::Held,
-    pub(super) held_mb: Option<f64>,
+    pub(super) held: reasons::Held,
 }
 
 impl<'m> GpuEngine<'m> {
@@ -51,7 +51,7 @@ impl<'m> GpuEngine<'m> {
             samples: 0,
             signals: 0,
             peak_held: reasons::Held::default(),
-            held_mb: None,
+            held: reasons::Held::default(),
         }
     }
 
@@ -66,8 +66,8 @@ impl<'m> GpuEngine<'m> {
         self.samples += 1;
         self.span = Some(self.span.map_or(Span::at(time_ns), |span| span.with(time_ns)));
         sample.iter().for_each(|(signal, _)| self.signals |= 1 << signal as usize);
-        self.held_mb = sample.get(Signal::MemUsed).or(self.held_mb);
-        self.peak_held.raise(sample);
+        self.held.update(sample);
+        self.peak_held.raise(self.held);
         if is_polled(sample) {
             self.polled_ns = Some(time_ns);
             self.jobs.push(sample);

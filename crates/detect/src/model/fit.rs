@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use super::{BurstModel, CalibratedForest, Example, Model, ModelError, SignalSetModel, Stored};
 use crate::burst::{
-    Nets, Specimen,
+    Nets,
     mix::{self, Mix},
 };
 use crate::cards;
-use crate::class::{Class, LEARNED};
+use crate::class::LEARNED;
 use crate::features::Group::{Bandwidth, Busy, FastPower, Memory, Pcie, Pipes, Power, Tensor};
-use crate::features::{Feature, Features, Group};
+use crate::features::{Feature, Group};
 use crate::fine::{FineExample, FineModel, Fit};
 
 /// The groups of signals that one forest is fitted on.

@@ -20,7 +20,7 @@ const MIN_STALL_S: f64 = 25.0;
 const MIN_HELD_GIB: f64 = 1.0;
 const MIN_HELD_PCT: f64 = 10.0;
 
-/// The most memory that was in use. Some tools give only its share of the card's.
+/// The memory that is in use. Some tools give only its share of the card's.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Held {
     mb: f64,
@@ -29,9 +29,14 @@ pub(crate) struct Held {
 
 impl Held {
     #[inline]
-    pub(crate) fn raise(&mut self, sample: &Sample) {
-        self.mb = self.mb.max(sample.get(Signal::MemUsed).unwrap_or(0.0));
-        self.pct = self.pct.max(sample.get(Signal::MemUsedShare).unwrap_or(0.0));
+    pub(crate) fn update(&mut self, sample: &Sample) {
+        self.mb = sample.get(Signal::MemUsed).unwrap_or(self.mb);
+        self.pct = sample.get(Signal::MemUsedShare).unwrap_or(self.pct);
+    }
+
+    #[inline]
+    pub(crate) fn raise(&mut self, other: Self) {
+        (self.mb, self.pct) = (self.mb.max(other.mb), self.pct.max(other.pct));
     }
 }
 
