@@ -7,12 +7,13 @@ use serde::Serialize;
 
 use crate::calibration::{self, Support};
 use crate::dataset::{Dataset, Labelled};
+use crate::digest;
 use crate::error::Error;
 use crate::ledger::{self, Outcome, Status};
 use crate::plan::{Plan, Run};
 
 /// A recording must span this share of its planned steady time, less a second.
-const LEAST_LENGTH_SHARE: f64 = 0.8;
+const MIN_LENGTH_SHARE: f64 = 0.8;
 
 /// What became of the runs of every plan that lies beside a dataset's recordings.
 #[derive(Debug, Default, Serialize)]
@@ -148,7 +149,7 @@ impl<'a> Records<'a> {
     fn fault(&self, run: &Run, recording: &Labelled) -> Result<Option<String>, Error> {
         let listed = self.outcomes.get(run.name()).and_then(|outcome| outcome.sha256.as_ref());
         if let Some(listed) = listed
-            && *listed != ledger::file_sha256(place(recording).1)?
+            && *listed != digest::file_sha256(place(recording).1)?
         {
             return Ok(Some("it has changed since it was recorded".to_owned()));
         }
@@ -156,7 +157,7 @@ impl<'a> Records<'a> {
         let ends = samples.first().zip(samples.last());
         let seconds = ends.map_or(0.0, |(a, b)| b.time_ns.abs_diff(a.time_ns) as f64 / 1e9);
         let planned = self.plan.steady_seconds_of(run);
-        Ok((seconds + 1.0 < LEAST_LENGTH_SHARE * planned)
+        Ok((seconds + 1.0 < MIN_LENGTH_SHARE * planned)
             .then(|| format!("too short: {seconds:.0} s, where {planned:.0} s were planned")))
     }
 }

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::{BurstModel, CalibratedForest, Model, ModelError, SignalSetModel, Stored};
+use super::{BurstModel, CalibratedForest, Example, Model, ModelError, SignalSetModel, Stored};
 use crate::burst::{
-    Nets, Specimen,
+    Nets,
     mix::{self, Mix},
 };
 use crate::cards;
-use crate::class::{Class, LEARNED};
+use crate::class::LEARNED;
 use crate::features::Group::{Bandwidth, Busy, FastPower, Memory, Pcie, Pipes, Power, Tensor};
-use crate::features::{Feature, Features, Group};
+use crate::features::{Feature, Group};
 use crate::fine::{FineExample, FineModel, Fit};
 
 /// The groups of signals that one forest is fitted on.
@@ -39,25 +39,6 @@ const LOW_INFORMATION_SETS: &[SignalSet] = &[
     SignalSet { needs: &[Power], uses: &[Memory] },
 ];
 
-/// What a model sees of one window of work. [`observe`](crate::observe) makes them.
-#[derive(Clone, Debug)]
-pub struct Observation(pub(crate) Features);
-
-/// A labelled run.
-#[derive(Clone, Copy, Debug)]
-pub struct Example<'a> {
-    /// What ran. Idle and video are told by rule, so their examples are not used.
-    pub class: Class,
-    /// Runs of one family are alike, and are held out together.
-    pub family: &'a str,
-    /// The card's product name.
-    pub card: Option<&'a str>,
-    /// Its windows.
-    pub observations: &'a [Observation],
-    /// Its counter bursts.
-    pub bursts: &'a [Specimen],
-}
-
 /// A fit of the part of a model that reads fine bursts.
 pub struct FineFit(Fit);
 
@@ -81,7 +62,7 @@ impl FineFit {
 
 impl Model {
     /// Calibration holds families out, so a fit needs this many of ML, and as many of other work.
-    pub const FEWEST_FAMILIES: usize = 2;
+    pub const MIN_FAMILIES: usize = 2;
 
     /// Fits a model. The same examples and seed give the same file. With too few families whose
     /// phases were logged, it takes the built-in model's nets. Fine bursts are left to a [`FineFit`].
@@ -129,7 +110,7 @@ impl Model {
                     examples.iter().filter(|e| e.class.is_ml() == ml && !e.observations.is_empty());
                 side.map(|example| example.family).collect::<BTreeSet<_>>().len()
             };
-            let fewest = Self::FEWEST_FAMILIES;
+            let fewest = Self::MIN_FAMILIES;
             return Err(ModelError(format!(
                 "a model needs at least {fewest} families of training or inference and \
                  {fewest} of hpc, mining or rendering, with signals in common. There are {} and {}.",

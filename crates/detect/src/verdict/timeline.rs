@@ -5,7 +5,8 @@ use crate::burst::Sign;
 use crate::class::{Class, Probabilities, Verdict};
 use crate::features::Features;
 use crate::model::Model;
-use crate::windows::{Interval, Span, Window};
+use crate::time::Span;
+use crate::windows::{Interval, Window};
 
 /// A window whose probabilities are further than this from its segment's starts a new segment.
 const CHANGE: f64 = 0.25;
@@ -162,7 +163,7 @@ impl<'m> Timeline<'m> {
         let rendering = Rendering::fits(window, &features);
         let probabilities = rendering.map_or(by_model, |_| rules::share_with_rendering(by_model));
         let rendering = rendering.filter(|_| probabilities.verdict() != by_model.verdict());
-        let stalled_s = if rules::is_stalled(&features) { seconds } else { 0.0 };
+        let stalled_s = if rules::window_is_stalled(window) { seconds } else { 0.0 };
         let Window { had_dead_counters, is_profiling_dead, .. } = *window;
         let profile = Profile {
             features,

@@ -9,14 +9,14 @@
 mod activity;
 mod window;
 
-use gpuwarden_trace::{Clock, Sample, Track};
+use gpuwarden_trace::{Clock, GpuStream, Sample};
 
 use self::activity::{Activity, ActivityDetector};
-pub(crate) use self::window::{Span, Window};
+pub(crate) use self::window::Window;
 use crate::fine::is_fine;
 use crate::jobs::Jobs;
+use crate::time::{SECOND_NS, Span};
 
-pub(crate) const SECOND_NS: i64 = 1_000_000_000;
 /// A window lasts this long, or for `MIN_READINGS` if that is longer.
 const WINDOW_NS: i64 = 30 * SECOND_NS;
 const MIN_READINGS: u32 = 8;
@@ -55,7 +55,7 @@ pub(crate) struct Windower {
 }
 
 impl Windower {
-    pub(crate) fn new(track: &Track) -> Self {
+    pub(crate) fn new(track: &GpuStream) -> Self {
         let detector = ActivityDetector::new(&track.gpu);
         let window = Window::new(track.clock != Clock::Assumed);
         Self { detector, window, lull: None, last_ns: None, pace_ns: None }

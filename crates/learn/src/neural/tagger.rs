@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::adam;
 use super::square::{TAGGER_WIDTH, Vector, add_outer_products, add_product, orthogonalise};
-use crate::vector::{add_scaled, softmax, widely};
+use crate::vector::{add_scaled, softmax, with_simd};
 
 /// How far each residual block looks to either side. Those that do not look mix one position's inputs.
 const DILATIONS: [usize; 9] = [0, 1, 1, 2, 2, 4, 8, 16, 1];
@@ -78,7 +78,7 @@ impl<const TAGS: usize> Tagger<TAGS> {
             let (weights, gradient) = (weights.as_chunks().0, gradient.as_chunks_mut().0);
             let transposed = Vec::from_iter(layers.iter().map(|layer| layer.transposed(weights)));
             for example in &batch {
-                widely(
+                with_simd(
                     #[inline(always)]
                     || {
                         Self::backward(
@@ -99,7 +99,7 @@ impl<const TAGS: usize> Tagger<TAGS> {
                 let rows = layer.rows.start + 1..layer.rows.end;
                 let own = &mut direction.as_chunks_mut().0[rows.clone()];
                 own.copy_from_slice(&momentum.as_chunks().0[rows]);
-                widely(
+                with_simd(
                     #[inline(always)]
                     || orthogonalise(own),
                 );
@@ -108,13 +108,20 @@ impl<const TAGS: usize> Tagger<TAGS> {
             }
         };
         let (steps, warm_up) = (i32::from(steps), i32::from(steps) / 20);
-        adam::descend_after(warm_up, &mut weights, steps, WEIGHT_DECAY, add_gradient, redirect);
+        adam::adamw_with_warm_up(
+            warm_up,
+            &mut weights,
+            steps,
+            WEIGHT_DECAY,
+            add_gradient,
+            redirect,
+        );
         Self { weights }
     }
 
     /// The probability of each tag at each position. The net must be [valid](Self::is_valid).
     pub fn predict(&self, inputs: &[Vector]) -> Vec<[f32; TAGS]> {
-        let outputs = widely(
+        let outputs = with_simd(
             #[inline(always)]
             || forward(&layers(), self.weights.as_chunks().0, inputs).pop(),
         );
