@@ -26,6 +26,7 @@ struct Message<'a> {
     schema: u32,
     /// What chat services show.
     text: String,
+    replay: bool,
     alert: &'a Alert,
 }
 
@@ -46,11 +47,12 @@ impl Webhook {
         Ok(Self { queue, failures })
     }
 
-    pub(crate) fn send(&self, alert: &Alert) -> Result<(), String> {
+    pub(crate) fn send(&self, alert: &Alert, replay: bool) -> Result<(), String> {
         // Chat services read `<` as the start of a link or a mention.
         let text =
             alert.to_string().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-        let body = serde_json::to_vec(&Message { schema: SCHEMA, text, alert });
+        let text = if replay { format!("(replay) {text}") } else { text };
+        let body = serde_json::to_vec(&Message { schema: SCHEMA, text, replay, alert });
         let queued = self.queue.try_send(body.map_err(|error| error.to_string())?);
         queued.map_err(|_| "an alert was dropped, since the webhook is too far behind".to_owned())
     }

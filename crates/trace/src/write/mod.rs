@@ -8,7 +8,8 @@ mod parquet;
 mod recorder;
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 pub use recorder::Recorder;
@@ -80,6 +81,22 @@ fn claim(path: &Path) -> Result<(), Error> {
     path.parent().map_or(Ok(()), |parent| fs::create_dir_all(parent).map_err(at(parent)))
 }
 
+/// A recording names users and jobs, and a burst shows a model's shape. So only its owner can read
+/// it, and its group in a folder with the set-group-ID bit. Under `sudo` the owner is the caller.
+fn create_private(path: &Path) -> io::Result<File> {
+    const SET_GROUP_ID: u32 = 0o2000;
+    let is_shared = fs::metadata(path.with_file_name(".")).is_ok_and(|own| own.mode() & SET_GROUP_ID != 0);
+    // What is here is empty or unfinished. It could be a link, or be open to others.
+    let _ = fs::remove_file(path);
+    let mode = if is_shared { 0o640 } else { 0o600 };
+    let file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+    if let Some(caller) = std::env::var("SUDO_UID").ok().and_then(|id| id.parse().ok()) {
+        // Only root may give a file away.
+        let _ = fchown(&file, Some(caller), None);
+    }
+    Ok(file)
+}
+
 /// A recording, and for CSV its metadata.
 fn files_of(path: &Path) -> impl Iterator<Item = PathBuf> {
     let sidecar = (Format::of(path) == Some(Format::Csv)).then(|| layout::sidecar(path));
@@ -124,7 +141,7 @@ impl Writer {
         let format = Format::of(path).ok_or_else(|| Error::UnknownFormat(path.to_owned()))?;
         claim(path)?;
         let partial = Partial(layout::with_suffix(path, layout::PARTIAL_SUFFIX));
-        let file = File::create(&partial.0).map_err(at(path))?;
+        let file = create_private(&partial.0).map_err(at(path))?;
         let table = match format {
             Format::Parquet => Table::Parquet(ParquetTable::new(file).map_err(at(path))?.into()),
             Format::Csv => Table::Csv(CsvTable::new(file).map_err(at(path))?.into()),
@@ -161,7 +178,7 @@ impl Writer {
                 Table::Parquet(table) => table.finish(json)?,
                 Table::Csv(table) => {
                     let file = table.finish()?;
-                    fs::write(layout::sidecar(&path), json + "\n")?;
+                    writeln!(create_private(&layout::sidecar(&path))?, "{json}")?;
                     file
                 }
             };

@@ -61,3 +61,22 @@ fn a_local_log_beside_a_utc_log_of_the_card_needs_its_zone() {
     assert_eq!(conflicts(read(log(12, ""))), 0);
     assert_eq!(conflicts(in_zone(log(14, ""), "Europe/Berlin")), 0);
 }
+
+#[test]
+fn parquet_times_are_local_unless_they_name_a_zone() {
+    use std::sync::Arc;
+
+    use arrow_array::{Float64Array, TimestampMicrosecondArray};
+    let local = TimestampMicrosecondArray::from(vec![1_767_225_600_000_000, 1_767_225_601_000_000]);
+    let zoned = local.clone().with_timezone("UTC");
+    for (times, start) in [(local, "2025-12-31T23:00:00Z"), (zoned, "2026-01-01T00:00:00Z")] {
+        for name in ["gpu_utilization_pct", "GPU util"] {
+            let file = crate::support::parquet_of([
+                ("timestamp", Arc::new(times.clone()) as _),
+                (name, Arc::new(Float64Array::from(vec![40.0, 50.0])) as _),
+            ]);
+            assert_eq!(in_zone(&file, "Europe/Berlin").start(), start, "{name}");
+            assert_eq!(read(&file).start(), "2026-01-01T00:00:00Z");
+        }
+    }
+}

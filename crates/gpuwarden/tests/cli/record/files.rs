@@ -96,3 +96,17 @@ fn only_force_replaces_a_recording_or_its_metadata() {
     assert_eq!(machine.read("folder/notes.txt"), "theirs");
     record("--out idle.parquet --force").failed_with("also an input");
 }
+
+#[test]
+fn a_recording_is_private_unless_its_folder_is_shared_with_a_group() {
+    use std::os::unix::fs::PermissionsExt;
+    let machine = Machine::new();
+    machine.write("shared/notes.txt", "");
+    std::fs::set_permissions(machine.path("shared"), PermissionsExt::from_mode(0o2750)).unwrap();
+    let mode = |name: &str| machine.path(name).metadata().unwrap().permissions().mode() & 0o777;
+    machine.record("--no-burst --out run.csv", 2);
+    machine.run("convert run.csv --out run.parquet").succeeded();
+    machine.run("convert run.csv --out shared/run.parquet").succeeded();
+    assert_eq!(["run.csv", "run.csv.meta.json", "run.parquet"].map(mode), [0o600; 3]);
+    assert_eq!(mode("shared/run.parquet"), mode("shared/notes.txt") & 0o640);
+}

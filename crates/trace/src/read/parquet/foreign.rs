@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use arrow_array::{Array, RecordBatch};
+use arrow_schema::DataType;
 
 use super::arrays;
 use crate::format_time;
@@ -52,7 +53,10 @@ impl ForeignReader {
 fn spell(array: &dyn Array, column: usize, rows: &mut [Vec<Vec<u8>>]) {
     // Writing to a vector cannot fail.
     arrays::numbers(array, |row, value| _ = write!(rows[row][column], "{value}"));
-    arrays::times(array, |row, time_ns| rows[row][column].extend(format_time(time_ns).bytes()));
+    let has_zone = matches!(array.data_type(), DataType::Timestamp(_, Some(_)));
+    arrays::times(array, |row, time_ns| {
+        rows[row][column].extend(format_time(time_ns).bytes().filter(|&byte| has_zone || byte != b'Z'))
+    });
     for (row, cells) in rows.iter_mut().enumerate() {
         cells[column].extend_from_slice(trim(arrays::text(array, row)));
     }
