@@ -207,7 +207,10 @@ impl<'a> Agent<'a> {
         }
         for alert in &alerts {
             self.messages.push(format!("Alert {alert}"));
-            let failure = self.webhook.as_ref().and_then(|webhook| webhook.send(alert, self.config.is_replay).err());
+            let failure = self
+                .webhook
+                .as_ref()
+                .and_then(|webhook| webhook.send(alert, self.config.is_replay).err());
             self.webhook_failures += u64::from(failure.is_some());
             self.messages.extend(failure);
         }

@@ -10,7 +10,7 @@ use crate::calibration::{self, Gate};
 use crate::error::Error;
 use crate::ledger::{self, LEDGER, Outcome, Status};
 use crate::options::CollectOptions;
-use crate::plan::{Plan, Run};
+use crate::plan::Plan;
 use crate::progress::Progress;
 use crate::{nsight, redteam, wide};
 

@@ -1,15 +1,11 @@
 //! A fitted forest, and what it says of a row.
 
-use std::hint::select_unpredictable;
-
 use serde::{Deserialize, Serialize};
 
 /// Shares are stored in 255ths, which keeps a model small.
 const WHOLE: f32 = 255.0;
 /// No tree is deeper, so a walk's recursion is bounded whatever file the tree came from.
 pub(crate) const MAX_DEPTH: usize = 14;
-/// This many trees are walked in step.
-const ABREAST: usize = 10;
 
 /// Trees that vote on a row's class.
 ///
@@ -46,14 +42,7 @@ impl Forest {
     /// Writes the mean of the trees' votes into `shares`, which has a place for each class.
     pub fn predict(&self, row: &[f32], shares: &mut [f32]) {
         shares.fill(0.0);
-        let padded = std::array::from_fn(|column| row.get(column).copied().unwrap_or(f32::NAN));
-        let (teams, rest) = self.trees.as_chunks();
-        for trees in teams {
-            for (tree, at) in trees.iter().zip(descend(trees, &padded)) {
-                tree.vote(at, row, 1.0, shares);
-            }
-        }
-        rest.iter().for_each(|tree| tree.vote(0, row, 1.0, shares));
+        self.trees.iter().for_each(|tree| tree.vote(0, row, 1.0, shares));
         normalise(shares);
     }
 
@@ -74,26 +63,6 @@ impl Forest {
                 tree.shares.len() == tree.nodes.len() * classes
                     && tree.end_of(0, 0, columns) == Some(tree.nodes.len())
             })
-    }
-}
-
-/// Walks each tree to its leaf, or to the first split on a missing value. One walk is a chain of
-/// loads that wait for each other, so several at once, without branches, take hardly longer.
-fn descend(trees: &[Tree; ABREAST], row: &[f32; 256]) -> [usize; ABREAST] {
-    let mut places = [0; ABREAST];
-    loop {
-        let mut moved = 0;
-        for (tree, at) in trees.iter().zip(&mut places) {
-            let node = tree.nodes[*at];
-            let value = row[usize::from(node.column)];
-            let child = select_unpredictable(value <= node.threshold, *at + 1, node.right.into());
-            let next = select_unpredictable((node.right == 0) | value.is_nan(), *at, child);
-            moved |= next ^ *at;
-            *at = next;
-        }
-        if moved == 0 {
-            return places;
-        }
     }
 }
 
@@ -145,7 +114,7 @@ impl Tree {
         self.credit(child, row, weight, side, credit);
     }
 
-    fn shares_at(&self, at: usize) -> &[u8] {
+    pub(crate) fn shares_at(&self, at: usize) -> &[u8] {
         let classes = self.shares.len() / self.nodes.len();
         &self.shares[at * classes..][..classes]
     }

@@ -14,6 +14,7 @@ mod linear;
 mod logistic;
 mod net;
 mod neural;
+mod packed;
 mod proportion;
 mod rank;
 mod regression_tree;
@@ -34,6 +35,7 @@ pub use net::MlpRegressor;
 pub use neural::{
     Bag, CircularCnn, LabelledSequence, MilMlp, TAGGER_WIDTH, TaggedSequence, Tagger,
 };
+pub use packed::PackedForest;
 pub use proportion::Proportion;
 pub use rank::{rank_correlation, rank_scores};
 pub use regression_tree::RegressionTree;

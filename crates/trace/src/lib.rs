@@ -16,5 +16,5 @@ pub mod write;
 
 pub use kernel::{Kernel, Metric, Profile};
 pub use metadata::{FORMAT_VERSION, Gap, Metadata, Phase, Process, ProcessSpan, Truth};
-pub use sample::{Clock, Gpu, GpuStream, Sample, format_time, now_ns};
+pub use sample::{Clock, Gpu, GpuStream, PackedSamples, Sample, format_time, now_ns};
 pub use signal::{Signal, Tier};

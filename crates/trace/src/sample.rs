@@ -11,17 +11,19 @@ const SIGNALS: usize = Signal::ALL.len();
 const _: () = assert!(SIGNALS <= u64::BITS as usize);
 
 /// What was read from one GPU at one instant. A signal that was not read is absent, never zero.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Sample {
     /// Nanoseconds on the track's [`Clock`]. A burst sample carries the start of its interval, and
     /// a fine one its end.
     pub time_ns: i64,
     present: u64,
+    /// Those of absent signals mean nothing.
     values: [f64; SIGNALS],
 }
 
 impl Sample {
     /// A sample with no readings yet.
+    #[inline]
     pub fn new(time_ns: i64) -> Self {
         Self { time_ns, present: 0, values: [0.0; SIGNALS] }
     }
@@ -40,13 +42,30 @@ impl Sample {
     /// Forgets a reading.
     pub fn remove(&mut self, signal: Signal) {
         self.present &= !(1 << signal as usize);
-        self.values[signal as usize] = 0.0;
     }
 
     /// The reading, if there is one.
     #[inline]
     pub fn get(&self, signal: Signal) -> Option<f64> {
         (self.present & (1 << signal as usize) != 0).then(|| self.values[signal as usize])
+    }
+
+    /// The [bit](Signal::bit) of each signal that was read.
+    #[inline]
+    pub fn signal_bits(&self) -> u64 {
+        self.present
+    }
+
+    /// A value for each of the first `N` signals. Those of absent signals mean nothing.
+    #[inline]
+    pub fn first_values<const N: usize>(&self) -> [f32; N] {
+        std::array::from_fn(|index| self.values[index] as f32)
+    }
+
+    /// Forgets every reading, and takes a new time.
+    #[inline]
+    pub(crate) fn reset(&mut self, time_ns: i64) {
+        (self.time_ns, self.present) = (time_ns, 0);
     }
 
     /// Whether nothing was read.
@@ -63,6 +82,78 @@ impl Sample {
             rest &= rest.wrapping_sub(1);
             Some((*Signal::ALL.get(index)?, self.values[index]))
         })
+    }
+}
+
+impl PartialEq for Sample {
+    fn eq(&self, other: &Self) -> bool {
+        self.time_ns == other.time_ns && self.iter().eq(other.iter())
+    }
+}
+
+/// Samples in less room, each with the number of its track. A sample has a place for every signal,
+/// and most fill only the first few.
+#[derive(Default)]
+pub struct PackedSamples {
+    rows: Vec<PackedRow>,
+    values: Vec<f64>,
+}
+
+struct PackedRow {
+    time_ns: i64,
+    present: u64,
+    track: usize,
+    start: usize,
+}
+
+impl PackedRow {
+    /// The places up to its last reading.
+    #[inline]
+    fn width(&self) -> usize {
+        (u64::BITS - self.present.leading_zeros()) as usize
+    }
+}
+
+impl PackedSamples {
+    /// An empty one, with room for as much as this holds.
+    pub fn with_same_capacity(&self) -> Self {
+        let rows = Vec::with_capacity(self.rows.len());
+        Self { rows, values: Vec::with_capacity(self.values.len()) }
+    }
+
+    /// How many samples it holds.
+    pub fn rows(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// The memory that their readings take.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.values[..])
+    }
+
+    /// Adds a sample.
+    #[inline]
+    pub fn push(&mut self, track: usize, sample: &Sample) {
+        let Sample { time_ns, present, ref values } = *sample;
+        let row = PackedRow { time_ns, present, track, start: self.values.len() };
+        self.values.extend_from_slice(&values[..row.width()]);
+        self.rows.push(row);
+    }
+
+    /// Brings each track's samples together, in the order that they had.
+    pub fn sort_by_track(&mut self) {
+        self.rows.sort_by_key(|row| row.track);
+    }
+
+    /// Calls `visit` with each sample and its track.
+    #[inline]
+    pub fn for_each(&self, mut visit: impl FnMut(usize, &Sample)) {
+        let mut sample = Sample::new(0);
+        for row in &self.rows {
+            (sample.time_ns, sample.present) = (row.time_ns, row.present);
+            sample.values[..row.width()].copy_from_slice(&self.values[row.start..][..row.width()]);
+            visit(row.track, &sample);
+        }
     }
 }
 

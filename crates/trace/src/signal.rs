@@ -35,7 +35,7 @@ impl Tier {
     }
 
     /// Whether it is read only for moments at a time.
-    pub fn is_burst(self) -> bool {
+    pub const fn is_burst(self) -> bool {
         matches!(self, Self::Burst | Self::Fine)
     }
 }
@@ -59,7 +59,7 @@ macro_rules! signals {
             }
 
             /// The tier that provides it.
-            pub fn tier(self) -> Tier {
+            pub const fn tier(self) -> Tier {
                 match self { $(Self::$variant => Tier::$tier,)* }
             }
 
@@ -137,6 +137,11 @@ signals! {
 }
 
 impl Signal {
+    /// Its place in a set of signals that is held as one number.
+    pub const fn bit(self) -> u64 {
+        1 << self as usize
+    }
+
     /// The signal with exactly this column name.
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|signal| signal.name() == name)

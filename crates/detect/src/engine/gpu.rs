@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use gpuwarden_trace::{GpuStream, ProcessSpan, Sample, Signal, Tier};
 
-use super::is_polled;
 use crate::burst::{Gatherer, Sign};
 use crate::jobs::{ChangePoints, Jobs};
 use crate::model::Model;
@@ -12,6 +11,16 @@ use crate::time::Span;
 use crate::verdict::timeline::Timeline;
 use crate::verdict::{BurstEvidence, Overall, Report, reach, reasons, report};
 use crate::windows::Windower;
+
+/// The signals of the tiers that are always on.
+pub(super) const POLLED_BITS: u64 = {
+    let (mut bits, mut rest) = (0, Signal::ALL);
+    while let [signal, later @ ..] = rest {
+        bits |= if signal.tier().is_burst() { 0 } else { signal.bit() };
+        rest = later;
+    }
+    bits
+};
 
 pub(super) struct GpuEngine<'m> {
     pub(super) model: &'m Model,
@@ -61,14 +70,15 @@ impl<'m> GpuEngine<'m> {
     }
 
     /// Returns the rows of the burst before this sample, if that is now over.
+    #[inline]
     pub(super) fn push(&mut self, sample: &Sample) -> Option<Vec<Sample>> {
         let time_ns = sample.time_ns;
         self.samples += 1;
         self.span = Some(self.span.map_or(Span::at(time_ns), |span| span.with(time_ns)));
-        sample.iter().for_each(|(signal, _)| self.signals |= 1 << signal as usize);
+        self.signals |= sample.signal_bits();
         self.held.update(sample);
         self.peak_held.raise(self.held);
-        if is_polled(sample) {
+        if sample.signal_bits() & POLLED_BITS != 0 {
             self.polled_ns = Some(time_ns);
             self.jobs.push(sample);
         }
@@ -81,6 +91,9 @@ impl<'m> GpuEngine<'m> {
             && let Some(change_ns) = self.change_points.push(sample, began_ns, self.first_burst_ns)
         {
             self.jobs.boundaries.start_phase(change_ns);
+        }
+        if sample.signal_bits() & !POLLED_BITS == 0 && self.splitter.is_empty() {
+            return None;
         }
         self.splitter.push(sample).inspect(|rows| self.analyse(rows))
     }
@@ -101,7 +114,7 @@ impl<'m> GpuEngine<'m> {
 
     pub(super) fn push_evidence(&mut self, burst: BurstEvidence) {
         self.span.get_or_insert(Span::at(burst.time_ns));
-        self.signals |= 1 << Signal::HwSmActive as usize;
+        self.signals |= Signal::HwSmActive.bit();
         self.keep(burst);
     }
 
@@ -111,7 +124,7 @@ impl<'m> GpuEngine<'m> {
     }
 
     pub(super) fn tiers(&self) -> BTreeSet<Tier> {
-        let seen = Signal::ALL.iter().filter(|&&signal| self.signals & 1 << signal as usize != 0);
+        let seen = Signal::ALL.iter().filter(|&&signal| self.signals & signal.bit() != 0);
         seen.map(|signal| signal.tier()).collect()
     }
 

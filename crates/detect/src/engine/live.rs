@@ -130,8 +130,7 @@ impl GpuEngine<'_> {
         let overall = Overall::of(now.map_or(&[], std::slice::from_ref));
         let profile = timeline.latest_window.filter(|_| now.is_some_and(RawSegment::is_work));
         let profile = profile.unwrap_or_default();
-        let mut explanation =
-            reasons::explain(self.model, &profile, &overall, bursts, self.held);
+        let mut explanation = reasons::explain(self.model, &profile, &overall, bursts, self.held);
         let has_stopped =
             before.is_some_and(RawSegment::is_work) && overall.idle_s < JUST_STOPPED_S;
         if overall.verdict == Verdict::Is(Class::Idle) && has_stopped {

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use gpuwarden_trace::{GpuStream, Process, ProcessSpan, Sample};
 
-use self::gpu::GpuEngine;
+use self::gpu::{GpuEngine, POLLED_BITS};
 pub use self::live::LiveVerdict;
 use crate::features::Features;
 use crate::jobs::Jobs;
@@ -69,7 +69,11 @@ impl<'m> Classifier<'m> {
         track: &GpuStream,
         sample: &Sample,
     ) -> Option<Vec<Sample>> {
-        self.gpu(track).push(sample)
+        match self.gpus.get_mut(track.number) {
+            Some(Some(gpu)) => gpu,
+            _ => self.gpu(track),
+        }
+        .push(sample)
     }
 
     /// Analyses the burst that is held, for a caller that knows it to be over. Returns its rows.
@@ -122,7 +126,7 @@ impl<'m> Classifier<'m> {
 /// Whether a sample holds a reading of the tiers that are always on, and not only a burst's row.
 #[inline]
 pub fn is_polled(sample: &Sample) -> bool {
-    sample.iter().any(|(signal, _)| !signal.tier().is_burst())
+    sample.signal_bits() & POLLED_BITS != 0
 }
 
 /// The windows of one GPU's samples that a [`Classifier`] would put to its model.

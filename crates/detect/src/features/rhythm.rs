@@ -8,6 +8,7 @@ use super::moments::mean;
 
 const SLOWEST_INTERVAL_S: f32 = 1.3;
 const MIN_SECONDS: usize = 12;
+const LAGS_AT_ONCE: usize = 12;
 /// The fast scale is that of NVML's 50 Hz power buffer.
 const FAST_INTERVAL_S: std::ops::RangeInclusive<f32> = 0.015..=0.026;
 /// Spectra are averaged over blocks of this length, so that they do not depend on the window's.
@@ -27,18 +28,33 @@ pub(super) struct Slow {
 /// Looks at one reading a second. Variation below `noise` counts for little.
 pub(super) fn slow(values: &[f32], interval_s: Option<f32>, noise: f32) -> Option<Slow> {
     let stride = (1.0 / interval_s.filter(|&s| s <= SLOWEST_INTERVAL_S)?).round().max(1.0) as usize;
-    let mut series: Vec<f32> = values.iter().copied().step_by(stride).collect();
-    if series.len() < MIN_SECONDS {
+    let length = values.len().div_ceil(stride);
+    if length < MIN_SECONDS {
         return None;
     }
-    detrend(&mut series);
-    let covariance =
-        |lag: usize| series.iter().zip(&series[lag..]).map(|(a, b)| a * b).sum::<f32>();
-    let variance = covariance(0) + noise * noise * series.len() as f32;
-    let persistence = covariance(1) / variance;
+    // Zeros after the series let several lags be summed side by side.
+    let mut series = vec![0.0; length + LAGS_AT_ONCE];
+    match stride {
+        1 => series[..length].copy_from_slice(values),
+        _ => series.iter_mut().zip(values.chunks(stride)).for_each(|(to, from)| *to = from[0]),
+    }
+    detrend(&mut series[..length]);
+    let covariances = |first_lag: usize| {
+        let mut sums = [0.0_f32; LAGS_AT_ONCE];
+        for (value, later) in series.iter().zip(series[first_lag..].windows(LAGS_AT_ONCE)) {
+            sums.iter_mut().zip(later).for_each(|(sum, later)| *sum += value * later);
+        }
+        sums
+    };
+    let mut sums = covariances(0);
+    let variance = sums[0] + noise * noise * length as f32;
+    let persistence = sums[1] / variance;
     let (mut lowest, mut cycle) = (persistence, 0.0_f32);
-    for lag in 2..=series.len() / 3 {
-        let here = covariance(lag) / variance;
+    for lag in 2..length / 3 + 1 {
+        if lag % LAGS_AT_ONCE == 0 {
+            sums = covariances(lag);
+        }
+        let here = sums[lag % LAGS_AT_ONCE] / variance;
         cycle = cycle.max(here.min(here - lowest));
         lowest = lowest.min(here);
     }
@@ -48,7 +64,7 @@ pub(super) fn slow(values: &[f32], interval_s: Option<f32>, noise: f32) -> Optio
 /// A warming card draws more as it goes, which would pass for persistence.
 fn detrend(series: &mut [f32]) {
     let (length, level) = (series.len() as f32, mean(series).unwrap_or(0.0));
-    let offset = |index: usize| index as f32 - (length - 1.0) / 2.0;
+    let offset = |index: usize| index as i32 as f32 - (length - 1.0) / 2.0;
     let moment: f32 = series.iter().enumerate().map(|(i, value)| offset(i) * (value - level)).sum();
     let slope = moment * 12.0 / (length * (length * length - 1.0));
     series.iter_mut().enumerate().for_each(|(i, value)| *value -= level + slope * offset(i));

@@ -53,7 +53,14 @@ pub struct Shared {
 
 impl Grouper {
     /// Takes in a sample.
+    #[inline]
     pub fn push(&mut self, track: &GpuStream, sample: &Sample) {
+        if !matches!(self.gpus.get(track.number), Some(Some((_, series))) if series.is_full()) {
+            self.add(track, sample);
+        }
+    }
+
+    fn add(&mut self, track: &GpuStream, sample: &Sample) {
         // Slices share their card's power and links, and rows without times cannot be aligned.
         if track.gpu.mig_instance.is_some() || track.clock == Clock::Assumed {
             return;

@@ -36,10 +36,12 @@ struct Second {
 }
 
 impl Series {
+    #[inline]
+    pub(super) fn is_full(&self) -> bool {
+        self.seconds.len() >= MAX_SECONDS
+    }
+
     pub(super) fn push(&mut self, sample: &Sample) {
-        if self.seconds.len() >= MAX_SECONDS {
-            return;
-        }
         let number = sample.time_ns.div_euclid(1_000_000_000);
         if number != self.open.number {
             self.close(number);

@@ -1,7 +1,5 @@
 //! Notices work that changes within one process, as when a served model starts to train.
 
-use std::collections::VecDeque;
-
 use gpuwarden_trace::{Sample, Signal};
 
 use crate::time::SECOND_NS;
@@ -23,18 +21,31 @@ const LEVELS: [(Signal, f32); 7] = [
     (Signal::MemUsed, 512.0),
 ];
 
+const LEVEL_BITS: u64 = {
+    let (mut bits, mut at) = (0, 0);
+    while at < LEVELS.len() {
+        (bits, at) = (bits | LEVELS[at].0.bit(), at + 1);
+    }
+    bits
+};
+
 /// The readings of one second, summed for each of the [`LEVELS`].
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Second {
     start_ns: i64,
     sums: [f32; LEVELS.len()],
-    counts: [f32; LEVELS.len()],
+    counts: [u32; LEVELS.len()],
 }
 
 /// The latest seconds of one run of work.
 #[derive(Default)]
 pub(crate) struct ChangePoints {
-    seconds: VecDeque<Second>,
+    /// A ring, of which the `count` before `next` are in use.
+    seconds: [Second; KEPT_S],
+    count: usize,
+    next: usize,
+    /// The number of the latest second.
+    second: i64,
     work_began_ns: i64,
 }
 
@@ -48,32 +59,38 @@ impl ChangePoints {
         work_began_ns: i64,
         after_ns: Option<i64>,
     ) -> Option<i64> {
-        let values = LEVELS.map(|(signal, _)| sample.get(signal));
-        values.iter().flatten().next()?;
+        (sample.signal_bits() & LEVEL_BITS != 0).then_some(())?;
         if std::mem::replace(&mut self.work_began_ns, work_began_ns) != work_began_ns {
-            self.seconds.clear();
+            self.count = 0;
         }
-        let mut change_ns = None;
-        let second = sample.time_ns / SECOND_NS;
-        if self.seconds.back().is_none_or(|last| last.start_ns / SECOND_NS != second) {
-            change_ns = after_ns.and_then(|after_ns| self.find().filter(|&ns| ns > after_ns));
-            if self.seconds.len() == KEPT_S {
-                self.seconds.pop_front();
+        let add = |Second { sums, counts, .. }: &mut Second| {
+            for (at, &(signal, _)) in LEVELS.iter().enumerate() {
+                if let Some(value) = sample.get(signal) {
+                    (sums[at], counts[at]) = (sums[at] + value as f32, counts[at] + 1);
+                }
             }
-            self.seconds.push_back(Second { start_ns: sample.time_ns, ..Second::default() });
+        };
+        let second = sample.time_ns / SECOND_NS;
+        if std::mem::replace(&mut self.second, second) == second && self.count > 0 {
+            add(&mut self.seconds[(self.next + KEPT_S - 1) % KEPT_S]);
+            return None;
         }
-        let Second { sums, counts, .. } = self.seconds.back_mut()?;
-        for (at, value) in values.into_iter().enumerate() {
-            sums[at] += value.unwrap_or(0.0) as f32;
-            counts[at] += f32::from(value.is_some());
-        }
+        let change_ns = after_ns.and_then(|after_ns| self.find().filter(|&ns| ns > after_ns));
+        let latest = &mut self.seconds[self.next];
+        *latest = Second { start_ns: sample.time_ns, ..Second::default() };
+        add(latest);
+        self.next = if self.next + 1 == KEPT_S { 0 } else { self.next + 1 };
+        self.count = KEPT_S.min(self.count + 1);
         change_ns
     }
 
     fn find(&self) -> Option<i64> {
+        let (newer, older) = self.seconds.split_at(self.next);
+        let seconds = || older.iter().chain(newer).skip(KEPT_S - self.count);
         LEVELS.iter().enumerate().find_map(|(at, &(_, least))| {
-            let read = || self.seconds.iter().filter(|second| second.counts[at] > 0.0);
-            let means = Vec::from_iter(read().map(|second| second.sums[at] / second.counts[at]));
+            let read = || seconds().filter(|second| second.counts[at] > 0);
+            let means =
+                Vec::from_iter(read().map(|second| second.sums[at] / second.counts[at] as f32));
             // The second in which the level changes belongs to neither side.
             let before = &means[..means.len().checked_sub(HELD_S + 1).filter(|&n| n >= HELD_S)?];
             let after = &means[before.len() + 1..];

@@ -50,8 +50,10 @@ impl Boundaries {
     }
 
     /// Whether the two ends of a span lie in different phases.
+    #[inline]
     pub(crate) fn divide(&self, span: Span) -> bool {
-        self.phases.range((Excluded(span.start_ns), Included(span.end_ns))).next().is_some()
+        self.phases.last().is_some_and(|&last_ns| last_ns > span.start_ns)
+            && self.phases.range((Excluded(span.start_ns), Included(span.end_ns))).next().is_some()
     }
 
     pub(crate) fn start_phase(&mut self, time_ns: i64) {
@@ -115,7 +117,9 @@ impl Jobs {
     /// a burst, so a burst's own rows must not move time on.
     #[inline]
     pub(crate) fn push(&mut self, sample: &Sample) {
-        self.advance(sample.time_ns);
+        if !self.upcoming.is_empty() || !self.running.is_empty() || self.left_ns.is_some() {
+            self.advance(sample.time_ns);
+        }
         if self.tenancy.changes_at(sample) {
             match self.processes().is_empty() {
                 true => self.end_job(sample.time_ns),

@@ -18,6 +18,7 @@ pub struct Tenancy {
 
 impl Tenancy {
     /// Whether a new job starts with this sample: memory was given back, and is now taken again.
+    #[inline]
     pub fn changes_at(&mut self, sample: &Sample) -> bool {
         let Some(held_mb) = sample.get(Signal::MemUsed) else { return false };
         if self.trough_mb.is_some_and(|trough_mb| held_mb >= trough_mb + NEW_CONTEXT_MB) {

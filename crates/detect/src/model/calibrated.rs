@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use gpuwarden_learn::{
-    Forest, ForestParams, Prediction, Row, fit_inverse_temperature, scale_by_temperature,
+    Forest, ForestParams, PackedForest, Prediction, Row, fit_inverse_temperature,
+    scale_by_temperature,
 };
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +20,8 @@ const SUPERCLASSES: [Range<usize>; 2] = [0..2, 2..LEARNED];
 pub(super) struct CalibratedForest {
     forest: Forest,
     inverse_temperature: InverseTemperature,
+    #[serde(skip)]
+    packed: OnceLock<Option<PackedForest>>,
 }
 
 /// The exponents of temperature scaling. Zero makes the classes equally likely.
@@ -83,7 +87,7 @@ impl CalibratedForest {
             fit_inverse_temperature(&Vec::from_iter(within), families_in(side.clone()))
         });
         let inverse_temperature = InverseTemperature { between, within_ml, within_other };
-        Some(Self { forest: grown.forest, inverse_temperature })
+        Some(Self { forest: grown.forest, inverse_temperature, packed: OnceLock::new() })
     }
 
     pub(super) fn is_valid(&self, columns: usize) -> bool {
@@ -106,7 +110,10 @@ impl CalibratedForest {
     pub(super) fn predict(&self, row: &[f32]) -> Probabilities {
         let InverseTemperature { between, within_ml, within_other } = self.inverse_temperature;
         let mut votes = [0.0; LEARNED];
-        self.forest.predict(row, &mut votes);
+        let packed = self.packed.get_or_init(|| PackedForest::new(&self.forest));
+        if !packed.as_ref().is_some_and(|packed| packed.predict(row, &mut votes)) {
+            self.forest.predict(row, &mut votes);
+        }
         let votes = votes.map(f64::from);
         let mut sides = SUPERCLASSES.map(|side| votes[side].iter().sum());
         scale_by_temperature(&mut sides, between);

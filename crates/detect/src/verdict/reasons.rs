@@ -36,7 +36,8 @@ impl Held {
 
     #[inline]
     pub(crate) fn raise(&mut self, other: Self) {
-        (self.mb, self.pct) = (self.mb.max(other.mb), self.pct.max(other.pct));
+        self.mb = if other.mb > self.mb { other.mb } else { self.mb };
+        self.pct = if other.pct > self.pct { other.pct } else { self.pct };
     }
 }
 

@@ -61,8 +61,8 @@ impl ActivityDetector {
 
     fn follow_rest(&mut self, load_pct: f64, watts: Option<f32>) {
         let is_high =
-            watts.zip(self.resting_w).is_some_and(|(now, rest)| now > AWAKE_POWER_RATIO * rest);
-        self.is_awake = load_pct > 0.0 && is_high && !self.capacity.is_headless();
+            || watts.zip(self.resting_w).is_some_and(|(now, rest)| now > AWAKE_POWER_RATIO * rest);
+        self.is_awake = !self.capacity.is_headless() && load_pct > 0.0 && is_high();
         if let Some(watts) = watts.filter(|_| load_pct == 0.0) {
             let resting_w = self.resting_w.get_or_insert(watts);
             *resting_w += RESTING_STEP * (watts - *resting_w);
@@ -70,6 +70,7 @@ impl ActivityDetector {
     }
 
     /// `None` means that the row has no say, like a fast power reading between two full rows.
+    #[inline]
     pub(super) fn read(&mut self, sample: &Sample) -> Option<Activity> {
         let positive = |signal| sample.get(signal).filter(|&value| value > 0.0).map(|v| v as f32);
         self.capacity.power_w = positive(Signal::PowerLimit).or(self.capacity.power_w);
@@ -78,7 +79,7 @@ impl ActivityDetector {
         if direct {
             self.direct_ns = Some(sample.time_ns);
         }
-        let watts = positive(Signal::PowerDraw).or(positive(Signal::PowerInstant));
+        let watts = positive(Signal::PowerDraw).or_else(|| positive(Signal::PowerInstant));
         let watts = watts.filter(|_| !self.is_slice);
         if let Some(load_pct) = sample.get(Signal::GpuUtilization) {
             self.follow_rest(load_pct, watts);

@@ -21,7 +21,7 @@ use crate::time::{SECOND_NS, Span};
 const WINDOW_NS: i64 = 30 * SECOND_NS;
 const MIN_READINGS: u32 = 8;
 /// Bounds a window whose rows all bear one time.
-const MAX_ROWS: u32 = 1 << 16;
+const MAX_ROWS: usize = 1 << 16;
 /// A shorter lull is part of the work's rhythm.
 const PAUSE_NS: i64 = 10 * SECOND_NS;
 const PAUSE_READINGS: u32 = 3;
@@ -96,9 +96,11 @@ impl Windower {
             emit(Interval::Gap(gap), 0);
         }
         if activity == Activity::Working {
-            self.end_lull(true, emit);
+            if self.lull.is_some() {
+                self.end_lull(true, emit);
+            }
             let full = self.window.span.is_some_and(|span| span.with(time_ns).ns() >= WINDOW_NS);
-            if (full && self.window.readings >= MIN_READINGS) || self.window.rows >= MAX_ROWS {
+            if (full && self.window.readings >= MIN_READINGS) || self.window.rows() >= MAX_ROWS {
                 self.close_window(true, emit);
             }
             self.window.extend_to(time_ns, self.detector.is_awake);
@@ -122,19 +124,21 @@ impl Windower {
         self.end_lull(false, emit);
     }
 
+    #[inline(always)]
     fn keep(&mut self, sample: &Sample) {
-        if self.window.span.is_some() && self.window.rows < MAX_ROWS && !is_fine(sample) {
+        if self.window.span.is_some() && self.window.rows() < MAX_ROWS && !is_fine(sample) {
             self.window.add(sample);
         }
     }
 
     /// Notes a reading's time, and returns the gap before it if there is one.
+    #[inline]
     fn advance(&mut self, time_ns: i64) -> Option<Span> {
         let silence = Span::at(self.last_ns.replace(time_ns)?).with(time_ns);
         if silence.ns() == 0 {
             return None;
         }
-        let pace_ns = self.pace_ns.unwrap_or(silence.ns().min(3600 * SECOND_NS));
+        let pace_ns = self.pace_ns.unwrap_or_else(|| silence.ns().min(3600 * SECOND_NS));
         let longest_ns = GAP_NS.max(pace_ns.saturating_mul(5));
         self.pace_ns = Some(pace_ns + (silence.ns().min(longest_ns) - pace_ns) / 4);
         (silence.ns() > longest_ns).then_some(silence)
@@ -145,7 +149,7 @@ impl Windower {
         match self.lull.take() {
             Some(lull) if self.window.span.is_some() => {
                 self.window.is_kept_awake = false;
-                self.window.readings += lull.readings.min(MAX_ROWS)
+                self.window.readings += lull.readings.min(MAX_ROWS as u32)
             }
             // Power is read sooner than utilisation, so many recordings start with such a sliver.
             Some(lull)

@@ -12,16 +12,19 @@ const SIGNALS: usize = Signal::IntActive as usize + 1;
 const RAMP_NS: i64 = 3 * SECOND_NS / 2;
 const HEAVY_LOAD_PCT: f32 = 50.0;
 
-/// The readings of one signal.
-#[derive(Clone, Default)]
-struct Channel {
-    times_ns: Vec<i64>,
-    values: Vec<f32>,
+/// A sample, of which only the values count whose bits are in `signals`.
+#[derive(Clone, Copy)]
+struct Row {
+    time_ns: i64,
+    signals: u64,
+    values: [f32; SIGNALS],
 }
 
 #[derive(Clone)]
 pub(crate) struct Window {
-    channels: [Channel; SIGNALS],
+    /// Each signal's readings, once the window is settled.
+    channels: [Vec<f32>; SIGNALS],
+    rows: Vec<Row>,
     /// From the first working reading to the last. `None` while no window is open.
     pub(crate) span: Option<Span>,
     pub(crate) capacity: Capacity,
@@ -38,7 +41,6 @@ pub(crate) struct Window {
     /// The first reading of this window, or of the first of those that it continues.
     pub(super) work_began_ns: i64,
     pub(super) readings: u32,
-    pub(super) rows: u32,
     true_spacing: bool,
 }
 
@@ -46,6 +48,7 @@ impl Window {
     pub(super) fn new(true_spacing: bool) -> Self {
         Self {
             channels: Default::default(),
+            rows: Vec::new(),
             span: None,
             capacity: Capacity::default(),
             is_kept_awake: false,
@@ -55,24 +58,25 @@ impl Window {
             is_profiling_dead: false,
             work_began_ns: 0,
             readings: 0,
-            rows: 0,
             true_spacing,
         }
     }
 
     /// A signal's readings, in time order.
     pub(crate) fn values(&self, signal: Signal) -> &[f32] {
-        self.channels.get(signal as usize).map_or(&[], |channel| &channel.values)
+        self.channels.get(signal as usize).map_or(&[], Vec::as_slice)
     }
 
     /// The mean time between a signal's readings, if the log's times are real.
     pub(crate) fn interval_s(&self, signal: Signal) -> Option<f32> {
-        match self.channels.get(signal as usize)?.times_ns.as_slice() {
-            times @ [first, .., last] if self.true_spacing && last > first => {
-                Some(last.abs_diff(*first) as f32 / 1e9 / (times.len() - 1) as f32)
-            }
-            _ => None,
-        }
+        let steps = self.values(signal).len().checked_sub(1).filter(|_| self.true_spacing)?;
+        let mut rows = self.rows.iter().filter(|row| row.signals & signal.bit() != 0);
+        let (first, last) = (rows.next()?.time_ns, rows.next_back()?.time_ns);
+        (last > first).then(|| last.abs_diff(first) as f32 / 1e9 / steps as f32)
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.rows.len()
     }
 
     /// The mean of a signal's readings.
@@ -81,6 +85,7 @@ impl Window {
         (!values.is_empty()).then(|| values.iter().sum::<f32>() / values.len() as f32)
     }
 
+    #[inline]
     pub(super) fn extend_to(&mut self, time_ns: i64, is_awake: bool) {
         if self.span.is_none() && !self.continues {
             self.work_began_ns = time_ns;
@@ -90,15 +95,12 @@ impl Window {
         self.readings = self.readings.saturating_add(1);
     }
 
+    #[inline]
     pub(super) fn add(&mut self, sample: &Sample) {
-        let mut kept = false;
-        for (signal, value) in sample.iter() {
-            let Some(channel) = self.channels.get_mut(signal as usize) else { break };
-            channel.times_ns.push(sample.time_ns);
-            channel.values.push(value as f32);
-            kept = true;
+        let signals = sample.signal_bits() & ((1 << SIGNALS) - 1);
+        if signals != 0 {
+            self.rows.push(Row { time_ns: sample.time_ns, signals, values: sample.first_values() });
         }
-        self.rows += u32::from(kept);
     }
 
     /// Puts the readings in order, and drops those that are not evidence of the work.
@@ -107,7 +109,7 @@ impl Window {
         if !self.continues && span.ns() >= 3 * RAMP_NS && self.readings > 4 {
             span.start_ns += RAMP_NS;
         }
-        self.channels.iter_mut().for_each(|channel| channel.trim(span));
+        self.fill_channels(span);
         let mut capacity = detector.capacity;
         capacity.recognise(self.values(Signal::MemUsed), self.values(Signal::MemClock));
         self.capacity = capacity;
@@ -129,38 +131,45 @@ impl Window {
         self.had_dead_counters = no_utilisation || no_profiling;
         self.is_profiling_dead = no_profiling
             && self.mean(Signal::GpuUtilization).is_some_and(|load| load > HEAVY_LOAD_PCT);
-        self.drop_channels(|signal| match signal {
-            Signal::GpuUtilization | Signal::MemUtilization => no_utilisation,
-            _ => no_profiling && signal.tier() == Tier::Profiling,
-        });
+        if self.had_dead_counters {
+            self.drop_channels(|signal| match signal {
+                Signal::GpuUtilization | Signal::MemUtilization => no_utilisation,
+                _ => no_profiling && signal.tier() == Tier::Profiling,
+            });
+        }
     }
 
     pub(super) fn clear(&mut self, continues: bool) {
-        self.drop_channels(|_| true);
+        self.rows.clear();
         self.graphics = None;
-        (self.span, self.readings, self.rows, self.continues) = (None, 0, 0, continues);
+        (self.span, self.readings, self.continues) = (None, 0, continues);
     }
 
     fn drop_channels(&mut self, doomed: impl Fn(Signal) -> bool) {
         for (channel, _) in self.channels.iter_mut().zip(Signal::ALL).filter(|(_, s)| doomed(**s)) {
-            channel.times_ns.clear();
-            channel.values.clear();
+            channel.clear();
         }
     }
-}
 
-impl Channel {
-    fn trim(&mut self, span: Span) {
-        if !self.times_ns.is_sorted() {
-            let mut pairs: Vec<_> = self.times_ns.drain(..).zip(self.values.drain(..)).collect();
-            pairs.sort_by_key(|pair| pair.0);
-            (self.times_ns, self.values) = pairs.into_iter().unzip();
+    /// Takes the readings within `span`, in time order.
+    fn fill_channels(&mut self, span: Span) {
+        let rows = &mut self.rows;
+        if !rows.is_sorted_by_key(|row| row.time_ns) {
+            rows.sort_by_key(|row| row.time_ns);
         }
-        let end = self.times_ns.partition_point(|&time| time <= span.end_ns);
-        let start = self.times_ns.partition_point(|&time| time < span.start_ns);
-        self.times_ns.truncate(end);
-        self.values.truncate(end);
-        self.times_ns.drain(..start);
-        self.values.drain(..start);
+        rows.truncate(rows.partition_point(|row| row.time_ns <= span.end_ns));
+        rows.drain(..rows.partition_point(|row| row.time_ns < span.start_ns));
+        let (in_any, in_all) =
+            rows.iter().fold((0, !0), |(any, all), row| (any | row.signals, all & row.signals));
+        for (index, channel) in self.channels.iter_mut().enumerate() {
+            channel.clear();
+            let bit = in_any & 1 << index;
+            if bit & in_all != 0 {
+                channel.extend(rows.iter().map(|row| row.values[index]));
+            } else if bit != 0 {
+                let holders = rows.iter().filter(|row| row.signals & bit != 0);
+                channel.extend(holders.map(|row| row.values[index]));
+            }
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! What a grown forest says, and what it must not learn.
 
-use gpuwarden_learn::{Fit, Forest, ForestParams, Row};
+use gpuwarden_learn::{Fit, Forest, ForestParams, PackedForest, Row};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -88,6 +88,21 @@ fn a_row_without_values_gets_the_balance_of_the_classes() {
     assert_near(vote(&forest, &[NAN, NAN]), 0.75, 0.01);
     assert_eq!(vote(&forest, &[]), vote(&forest, &[NAN, NAN]));
     assert_eq!(forest.contributions(&[NAN, NAN], &[0.0, 1.0]), [0.0, 0.0]);
+}
+
+#[test]
+fn a_packed_forest_votes_alike_or_leaves_the_row_to_its_forest() {
+    let noisy = cases(|rng, class, _| [rng.random::<f32>() + class as f32 / 2.0, rng.random()]);
+    let forest = fit(&noisy, |params| params.trees = 23).forest;
+    let (packed, mut votes, mut expected) =
+        (PackedForest::new(&forest).unwrap(), [0.0; 2], [0.0; 2]);
+    for step in 0..400_u16 {
+        let row = [f32::from(step) / 200.0 - 0.2, f32::from(step % 17) / 16.0];
+        forest.predict(&row, &mut expected);
+        assert!(packed.predict(&row, &mut votes));
+        assert_eq!(votes, expected);
+    }
+    assert!(!packed.predict(&[NAN, 0.5], &mut votes) && !packed.predict(&[0.5], &mut votes));
 }
 
 #[test]

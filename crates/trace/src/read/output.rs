@@ -149,19 +149,25 @@ impl<'a> Output<'a> {
     #[inline]
     pub(super) fn repeats(&mut self, track: usize, time_ns: i64, place: Place) -> bool {
         // Readings at mixed rates, and a clock that is being steered, stay within this.
-        const SLACK_NS: i64 = 10_000_000_000;
+        const SLACK_NS: u64 = 10_000_000_000;
         let pace = &mut self.paces[track];
         let last_ns = pace.last_ns.replace(time_ns);
-        pace.latest_ns = pace.latest_ns.max(last_ns);
-        if pace.latest_ns.is_some_and(|latest_ns| time_ns < latest_ns.saturating_sub(SLACK_NS))
+        let latest_ns = pace.latest_ns.get_or_insert(time_ns);
+        *latest_ns = time_ns.max(*latest_ns);
+        if latest_ns.abs_diff(time_ns) > SLACK_NS
             && !self.stepped_back
             // A recording holds a burst after the readings that were taken while it ran.
             && !self.is_recording()
         {
-            (self.stepped_back, self.losses.is_unordered) = (true, true);
-            self.losses.add(LossKind::AmbiguousTime, format!("time runs backwards at {place}. Sort the rows by time, or split the log where it was joined."));
+            self.note_step_back(place);
         }
         last_ns == Some(time_ns)
+    }
+
+    #[cold]
+    fn note_step_back(&mut self, place: Place) {
+        (self.stepped_back, self.losses.is_unordered) = (true, true);
+        self.losses.add(LossKind::AmbiguousTime, format!("time runs backwards at {place}. Sort the rows by time, or split the log where it was joined."));
     }
 
     pub(super) fn check_dates(&mut self, times: &Times) {
@@ -208,7 +214,7 @@ impl<'a> Output<'a> {
     }
 
     /// Sends a sample to the sink, without the readings that its card cannot have produced.
-    #[inline]
+    #[inline(always)]
     pub(super) fn emit(&mut self, track: usize, sample: &Sample) -> Outcome {
         if !self.is_recording() {
             let is_timed = self.tracks.all()[track].clock != Clock::Assumed;

@@ -45,7 +45,7 @@ pub(super) struct Screen {
 
 impl Screen {
     /// Adds the sample's faults to `faults`. `is_timed` says whether its time is a true one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn check(&mut self, sample: &Sample, is_timed: bool, faults: &mut Vec<Fault>) {
         let mut limit_w = sample.get(Signal::PowerLimit);
         if limit_w.take_if(|watts| !(MIN_GPU_W..MAX_GPU_W).contains(watts)).is_some() {

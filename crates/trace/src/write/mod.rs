@@ -85,7 +85,8 @@ fn claim(path: &Path) -> Result<(), Error> {
 /// it, and its group in a folder with the set-group-ID bit. Under `sudo` the owner is the caller.
 fn create_private(path: &Path) -> io::Result<File> {
     const SET_GROUP_ID: u32 = 0o2000;
-    let is_shared = fs::metadata(path.with_file_name(".")).is_ok_and(|own| own.mode() & SET_GROUP_ID != 0);
+    let is_shared =
+        fs::metadata(path.with_file_name(".")).is_ok_and(|own| own.mode() & SET_GROUP_ID != 0);
     // What is here is empty or unfinished. It could be a link, or be open to others.
     let _ = fs::remove_file(path);
     let mode = if is_shared { 0o640 } else { 0o600 };

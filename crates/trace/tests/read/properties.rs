@@ -115,6 +115,36 @@ proptest! {
         }
     }
 
+    /// A quote keeps a row from the templates, and changes nothing else.
+    #[test]
+    fn a_row_like_the_last_reads_as_it_would_alone(
+        rows in vec((0..110_u32, 0.0..900.0_f64, 0..7_usize, 0..12_usize), 8..60),
+        damage in vec((any::<Index>(), any::<Index>(), select(&["", "0", ".", " ", "-", "#", "e3", "N/A", "\0"][..])), 0..6),
+        (separator, unit) in (select(&[", ", ",", ";", "\t"][..]), select(&["", " W", "mW"][..])),
+    ) {
+        let row = |(at, &(util, watts, decimals, odd)): (usize, &(u32, f64, usize, usize))| vec![
+            format!("2026/03/14 15:{:02}:{:02}.{}", at / 20, at / 2 % 10 * 6, odd / 11),
+            (if odd == 0 { 2 } else { at % 2 }).to_string(),
+            format!("P{odd}"),
+            format!("{watts:.decimals$}{unit}"),
+            if odd == 1 { "[N/A]".to_owned() } else { util.to_string() },
+        ];
+        let mut rows = Vec::from_iter(rows.iter().enumerate().map(row));
+        for (cell, place, text) in damage {
+            let count = 5 * rows.len();
+            let cell = &mut rows[cell.index(count) / 5][cell.index(count) % 5];
+            let start = place.index(cell.len() + 1);
+            cell.replace_range(start..cell.len().min(start + 1), text);
+        }
+        let [quick, general] = ["NVIDIA L4", "\"NVIDIA L4\""].map(|name| {
+            let header = ["name", "timestamp", "index", "pstate", "power.draw [W]", "utilization.gpu [%]"];
+            let lines = rows.iter().map(|row| format!("{name}{separator}{}\n", row.join(separator)));
+            let log = try_read(header.join(separator) + "\n" + &String::from_iter(lines), &Options::default());
+            log.ok().map(|log| (log.dropped(), log.tracks, log.samples))
+        });
+        prop_assert_eq!(quick, general);
+    }
+
     #[test]
     fn overwritten_parquet(changes in vec((any::<Index>(), any::<u8>()), 1..4)) {
         static WHOLE: std::sync::LazyLock<Vec<u8>> = std::sync::LazyLock::new(small_parquet);

@@ -1,27 +1,24 @@
 //! Reads a log on one core while another takes its samples.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
 use std::sync::mpsc;
 use std::{mem, panic, thread};
 
 use gpuwarden_trace::read::{Error, Options, Source, Summary};
-use gpuwarden_trace::{GpuStream, Sample, Signal};
+use gpuwarden_trace::{GpuStream, PackedSamples, Sample};
 
 /// Large enough that threads seldom wait, and small enough to stay in the processor's cache.
 const BATCH_ROWS: usize = 2048;
 /// A fleet's log visits more GPUs in turn than the cache holds the state of. Its batches grow to
 /// this many rows of each, which are then taken one GPU at a time.
 const ROWS_PER_TRACK: usize = 32;
-const MAX_READINGS: usize = 1 << 19;
+const MAX_BATCH_BYTES: usize = 8 << 20;
 const QUEUED_BATCHES: usize = 8;
 
-/// A sample has room for every signal and holds few, so only its readings cross between cores.
 #[derive(Default)]
 struct Batch {
     new_tracks: Vec<GpuStream>,
-    /// Each row's track, its time, and where its readings lie.
-    rows: Vec<(usize, i64, Range<usize>)>,
-    readings: Vec<(Signal, f64)>,
+    samples: PackedSamples,
 }
 
 /// Like [`Source::read`], with each track's samples in the same order.
@@ -37,15 +34,9 @@ pub(super) fn read(
         for mut batch in batches {
             tracks.extend(batch.new_tracks);
             if ROWS_PER_TRACK * tracks.len() > BATCH_ROWS {
-                batch.rows.sort_by_key(|row| row.0);
+                batch.samples.sort_by_track();
             }
-            for (track, time_ns, readings) in batch.rows {
-                let mut sample = Sample::new(time_ns);
-                for &(signal, value) in &batch.readings[readings] {
-                    sample.set(signal, value);
-                }
-                sink(&tracks[track], &sample);
-            }
+            batch.samples.for_each(|track, sample| sink(&tracks[track], sample));
         }
         reader.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
     })
@@ -62,18 +53,12 @@ fn send(
             batch.new_tracks.push(track.clone());
             tracks += 1;
         }
-        let start = batch.readings.len();
-        batch.readings.extend(sample.iter());
-        batch.rows.push((track.number, sample.time_ns, start..batch.readings.len()));
+        batch.samples.push(track.number, sample);
         let rows = BATCH_ROWS.max(ROWS_PER_TRACK * tracks);
-        if batch.rows.len() < rows && batch.readings.len() < MAX_READINGS {
+        if batch.samples.rows() < rows && batch.samples.bytes() < MAX_BATCH_BYTES {
             return ControlFlow::Continue(());
         }
-        let next = Batch {
-            new_tracks: Vec::new(),
-            rows: Vec::with_capacity(batch.rows.len()),
-            readings: Vec::with_capacity(batch.readings.len()),
-        };
+        let next = Batch { new_tracks: Vec::new(), samples: batch.samples.with_same_capacity() };
         sender
             .send(mem::replace(&mut batch, next))
             .map_or(ControlFlow::Break(()), ControlFlow::Continue)

@@ -56,6 +56,31 @@ impl Ending {
     }
 }
 
+/// The number that eight bytes start with, and its length: up to eight bytes of digits, with at most one point among them.
+#[inline(always)]
+pub(in crate::read) fn leading_number(word: u64) -> Option<(f64, usize)> {
+    let digits = word ^ (ONES * u64::from(b'0'));
+    let others = (digits.wrapping_add(ONES * (0x80 - 10)) | digits) & (ONES * 0x80);
+    let whole_bits = others.trailing_zeros() & !7;
+    if whole_bits == 0 {
+        return None;
+    }
+    let whole = digits << (64 - whole_bits);
+    // Eight digits wrap round to the first, which is no point.
+    if digits.wrapping_shr(whole_bits) as u8 != b'.' ^ b'0' {
+        return Some((value(whole), whole_bits as usize / 8));
+    }
+    let bits = (others & (others - 1)).trailing_zeros() & !7;
+    let fraction_bits = bits - whole_bits - 8;
+    if fraction_bits == 0 {
+        return None;
+    }
+    let fraction = digits << (64 - bits) & u64::MAX << (64 - fraction_bits);
+    let number =
+        value(whole >> fraction_bits | fraction) / POWERS_OF_TEN[fraction_bits as usize / 8];
+    Some((number, bits as usize / 8))
+}
+
 #[inline]
 fn last_word(text: &[u8]) -> Option<u64> {
     text.last_chunk().copied().map(u64::from_le_bytes)
@@ -64,7 +89,7 @@ fn last_word(text: &[u8]) -> Option<u64> {
 /// Eight digits, a byte each and the first lowest, summed in pairs, then fours, then all.
 #[inline]
 fn value(digits: u64) -> f64 {
-    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-    f64::from(fours as u32 * 10_000 + (fours >> 32) as u32)
+    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    f64::from((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as u32)
 }

@@ -55,7 +55,8 @@ fn spell(array: &dyn Array, column: usize, rows: &mut [Vec<Vec<u8>>]) {
     arrays::numbers(array, |row, value| _ = write!(rows[row][column], "{value}"));
     let has_zone = matches!(array.data_type(), DataType::Timestamp(_, Some(_)));
     arrays::times(array, |row, time_ns| {
-        rows[row][column].extend(format_time(time_ns).bytes().filter(|&byte| has_zone || byte != b'Z'))
+        rows[row][column]
+            .extend(format_time(time_ns).bytes().filter(|&byte| has_zone || byte != b'Z'))
     });
     for (row, cells) in rows.iter_mut().enumerate() {
         cells[column].extend_from_slice(trim(arrays::text(array, row)));

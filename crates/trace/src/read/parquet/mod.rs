@@ -68,7 +68,8 @@ pub(super) fn read_counted(
     let has = |role| columns.iter().any(|column| column.role == role);
     // Only the reader of text knows local time.
     let is_local = |kind: &DataType| matches!(kind, DataType::Timestamp(_, None));
-    let is_local = output.options.timezone.is_some() && used_schema.fields().iter().any(|field| is_local(field.data_type()));
+    let is_local = output.options.timezone.is_some()
+        && used_schema.fields().iter().any(|field| is_local(field.data_type()));
     let mut reader = match NativeReader::new(&used_schema, has_metadata).filter(|_| !is_local) {
         Some(native) => Reader::Native(native.into()),
         None if columns.iter().any(Column::is_gpu_evidence)

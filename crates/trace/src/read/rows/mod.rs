@@ -3,7 +3,7 @@
 //! [`Rows`] reads rows of fixed columns. Before the first row, [`survey`] corrects the columns'
 //! roles by their first values, `timing` finds the time, and a `scale` for each reading settles
 //! its unit. [`records`] lays out records whose names vary as such rows. [`series`] joins readings
-//! that come one at a time.
+//! that come one at a time. A `template` reads the rows of a long table that are like the last.
 
 mod readings;
 pub(super) mod records;
@@ -11,6 +11,7 @@ mod scale;
 pub(super) mod series;
 pub(super) mod survey;
 mod table;
+mod template;
 mod ticks;
 mod timing;
 

@@ -18,6 +18,17 @@ impl Readings {
         Self { sample, mem_free: None, mem_reserved: None, power_share: None }
     }
 
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        self.sample.reset(0);
+        (self.mem_free, self.mem_reserved, self.power_share) = (None, None, None);
+    }
+
+    #[inline]
+    pub(super) fn set_time(&mut self, time_ns: i64) {
+        self.sample.time_ns = time_ns;
+    }
+
     /// Stores a reading. An implausible one is left out, and the answer is then `false`.
     #[inline]
     pub(super) fn set(&mut self, quantity: Quantity, value: f64) -> bool {
@@ -35,6 +46,15 @@ impl Readings {
 
     #[inline]
     pub(super) fn finish(&mut self) -> &Sample {
+        let has_share =
+            self.power_share.is_some() || self.sample.get(Signal::MemUsedShare).is_some();
+        if has_share || self.mem_free.is_some() {
+            self.derive();
+        }
+        &self.sample
+    }
+
+    fn derive(&mut self) {
         let (used, total) = (self.sample.get(Signal::MemUsed), self.sample.get(Signal::MemTotal));
         let unused = self.mem_free.map(|free| free + self.mem_reserved.unwrap_or(0.0));
         let mem_share = self.sample.get(Signal::MemUsedShare);
@@ -65,6 +85,5 @@ impl Readings {
         {
             self.sample.set(Signal::PowerLimit, limit);
         }
-        &self.sample
     }
 }

@@ -125,6 +125,12 @@ impl ColumnScale {
         }
     }
 
+    /// What the number in this cell means, if the cell was just read in the quick way.
+    pub(super) fn meaning(&self, tail: Tail) -> Option<(Quantity, Option<Unit>)> {
+        let FastPath { ending, quantity, unit } = self.fast_path?;
+        ending.read(tail).map(|_| (quantity, unit))
+    }
+
     #[inline(never)]
     fn fast_path_for(&self, tail: Tail) -> Option<FastPath> {
         let ending = Ending::of(tail)?;

@@ -7,12 +7,14 @@ use super::readings::Readings;
 use super::scale::ColumnScale;
 use super::series::{self, Series, Stream};
 use super::survey::{self, Preview};
+use super::template::{Content, Template, Templates, first_word};
 use super::ticks::Ticks;
 use super::timing::Timing;
 use crate::read::cell::number::{self, Mark};
+use crate::read::cell::quick;
 use crate::read::cell::row::Cells;
-use crate::read::cell::text::is_missing;
-use crate::read::columns::{Column, Identity, Role};
+use crate::read::cell::text::{is_missing, trim};
+use crate::read::columns::{Column, Identity, Quantity, Role};
 use crate::read::error::{Outcome, excerpt, refuse};
 use crate::read::loss::BAD_TIME;
 use crate::read::output::{Output, Place};
@@ -48,6 +50,10 @@ pub(in crate::read) struct Rows {
     sorter: Option<Series>,
     /// The columns that hold numbers in any row of data.
     numeric: Vec<usize>,
+    templates: Templates,
+    readings: Readings,
+    /// The track of the last row that gave a sample.
+    last_track: Option<usize>,
 }
 
 impl Rows {
@@ -99,6 +105,9 @@ impl Rows {
             ticks: None,
             sorter: None,
             numeric: (0..columns.len()).filter(is_numeric).collect(),
+            templates: Templates::default(),
+            readings: Readings::new(0),
+            last_track: None,
         })
     }
 
@@ -205,6 +214,7 @@ impl Rows {
         position: impl FnOnce(Option<i64>) -> Option<u32>,
         output: &mut Output,
     ) -> Outcome {
+        self.last_track = None;
         let time_ns = self.timing.as_mut().and_then(|timing| timing.read(cells));
         let position = position(time_ns);
         if let (Some(timing), None) = (&self.timing, time_ns) {
@@ -251,8 +261,75 @@ impl Rows {
                 Some(sorter) => sorter.add_sample(track, readings.finish(), output)?,
                 None => output.emit(track, readings.finish())?,
             }
+            self.last_track = Some(track);
         }
         Ok(())
+    }
+
+    /// Reads a line that fits a template, and says whether it did.
+    #[inline]
+    pub(in crate::read) fn push_like_last(
+        &mut self,
+        line: &[u8],
+        separator: u8,
+        place: Place,
+        output: &mut Output,
+    ) -> Outcome<bool> {
+        self.readings.clear();
+        let row = self.templates.read(line, &mut self.readings);
+        let (Some((track, time)), Some(timing)) = (row, &mut self.timing) else { return Ok(false) };
+        let Some(time_ns) = timing.read_cell(time, separator) else { return Ok(false) };
+        if !(output.repeats(track, time_ns, place) && self.has_pods) {
+            self.readings
+                .set_time(self.ticks.as_mut().map_or(time_ns, |ticks| ticks.place(track, time_ns)));
+            output.emit(track, self.readings.finish())?;
+        }
+        Ok(true)
+    }
+
+    /// Offers the row that [`Self::push`] has just read as a template. Its line has `width` cells
+    /// between plain separators.
+    pub(in crate::read) fn learn(
+        &mut self,
+        line: &[u8],
+        separator: u8,
+        width: usize,
+        cells: &impl Cells,
+    ) {
+        let (Some(track), [group @ Group { gpu: None, .. }], Some(timing), None, Mark::Point) =
+            (self.last_track, &self.groups[..], &self.timing, &self.sorter, self.mark)
+        else {
+            return;
+        };
+        self.templates.learn(track, || {
+            timing.is_one_cell().then_some(())?;
+            let (mut holes, mut quantities) = (Vec::new(), HashSet::new());
+            for column in 0..width {
+                let tail = cells.tail(column)?;
+                let (whole, cell) = (tail.start..tail.text.len(), trim(&tail.text[tail.start..]));
+                let start = whole.start
+                    + line[whole.clone()].iter().take_while(|&&byte| byte <= b' ').count();
+                let scale = group.scales.iter().find(|(own, _)| *own == column);
+                holes.push(match scale {
+                    _ if column == timing.column => (Content::Time, start..start + cell.len()),
+                    None if group.labels.iter().any(|(own, _)| *own == column) => continue,
+                    None => (Content::Unread, whole),
+                    Some(_) if is_missing(cell) => continue,
+                    Some((_, scale)) => {
+                        let (quantity, unit) = scale.meaning(tail)?;
+                        // Of two columns for one reading, the later would win, and not the better.
+                        quantities.insert(quantity).then_some(())?;
+                        let number =
+                            start..start + quick::leading_number(first_word(&line[start..]))?.1;
+                        match (quantity, unit) {
+                            (Quantity::Signal(signal), None) => (Content::Signal(signal), number),
+                            _ => (Content::Number(quantity, unit), number),
+                        }
+                    }
+                });
+            }
+            (!quantities.is_empty()).then(|| Template::new(line, separator, &holes))?
+        });
     }
 
     pub(in crate::read) fn finish(&mut self, output: &mut Output) -> Outcome {

@@ -2,7 +2,7 @@
 
 use super::survey::Preview;
 use crate::read::cell::row::Cells;
-use crate::read::cell::text::is_missing;
+use crate::read::cell::text::{is_missing, trim};
 use crate::read::cell::time::Times;
 use crate::read::cell::unit::squash;
 use crate::read::columns::{Column, Role};
@@ -16,6 +16,8 @@ pub(super) struct Timing {
     date_column: Option<usize>,
     pub(super) times: Times,
     joined: Vec<u8>,
+    last_cell: Vec<u8>,
+    last_ns: Option<i64>,
 }
 
 impl Timing {
@@ -77,6 +79,8 @@ impl Timing {
             date_column,
             times: Times::new(columns[column].unit, preview.mark, options),
             joined: Vec::new(),
+            last_cell: Vec::new(),
+            last_ns: None,
         };
         let readable = candidates
             .into_iter()
@@ -94,8 +98,26 @@ impl Timing {
         self.times.prime(&cells) * 2 >= cells.len()
     }
 
+    /// Whether a row's time lies in one cell.
+    pub(super) fn is_one_cell(&self) -> bool {
+        self.date_column.is_none()
+    }
+
+    /// Reads such a cell, whose ends a template has only assumed. The GPUs of one round often share it.
+    #[inline]
+    pub(super) fn read_cell(&mut self, cell: &[u8], separator: u8) -> Option<i64> {
+        if self.last_ns.is_none() || self.last_cell != cell {
+            let is_whole = trim(cell).len() == cell.len()
+                && memchr::memchr3(separator, b'"', b'#', cell).is_none();
+            self.last_ns = is_whole.then(|| self.times.read(cell)).flatten();
+            cell.clone_into(&mut self.last_cell);
+        }
+        self.last_ns
+    }
+
     #[inline]
     pub(super) fn read(&mut self, cells: &(impl Cells + ?Sized)) -> Option<i64> {
+        self.last_ns = None;
         let Some(date) = self.date_column else { return self.times.read(cells.cell(self.column)) };
         self.joined.clear();
         self.joined.extend_from_slice(cells.cell(date));

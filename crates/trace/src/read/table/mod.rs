@@ -17,7 +17,7 @@ use self::head::Head;
 use self::header::Header;
 pub(super) use self::headerless::count_rows as count_headerless_rows;
 use self::round_robin::RoundRobin;
-use self::split::Splitter;
+use self::split::{Separator, Splitter};
 use self::torn::LastCells;
 use super::cell::number::{self, Mark};
 use super::cell::row::Cells;
@@ -153,6 +153,30 @@ impl TableReader {
 
     #[inline]
     fn line(&mut self, line: Line, output: &mut Output) -> Outcome {
+        if let Some(separator) =
+            self.plain_separator().filter(|_| line.is_ended && self.open_line.is_none())
+            && self.rows.push_like_last(line.text, separator, Place::Line(line.number), output)?
+        {
+            (self.follows_header, self.strays) = (false, 0);
+            self.last_cells.note_line(line.text, separator);
+            return Ok(());
+        }
+        self.any_line(line, output)
+    }
+
+    /// The byte between cells, if a row needs no more than its own cells to be read.
+    #[inline]
+    fn plain_separator(&self) -> Option<u8> {
+        let is_plain =
+            self.turns.is_none() && self.entities.is_none() && self.splitter.prefix_words == 0;
+        match self.splitter.separator {
+            Separator::Byte(separator) if is_plain => Some(separator),
+            _ => None,
+        }
+    }
+
+    fn any_line(&mut self, line: Line, output: &mut Output) -> Outcome {
+        let separator = self.plain_separator();
         if self.open_line.is_some() && self.close_quotes(line, output)? {
             return Ok(());
         }
@@ -189,7 +213,14 @@ impl TableReader {
             place,
             |time_ns| turns.as_mut().map(|turns| turns.take(time_ns)).or(card),
             output,
-        )
+        )?;
+        if let Some(separator) = separator
+            && !line.text.contains(&b'"')
+            && memchr::memchr_iter(separator, line.text).count() + 1 == width
+        {
+            self.rows.learn(line.text, separator, width, &row);
+        }
+        Ok(())
     }
 
     /// Joins a row that a line break in a quoted cell has cut up, and says whether it was one.

@@ -1,6 +1,6 @@
 //! Tells a last line that merely lacks its line end from one that was cut inside its last cell.
 
-use crate::read::cell::text::is_missing;
+use crate::read::cell::text::{is_missing, trim};
 use crate::read::columns::{Column, Role};
 
 /// What the cells of the last column have looked like.
@@ -17,6 +17,15 @@ impl LastCells {
     pub(super) fn new(columns: &[Column]) -> Self {
         let matters = columns.last().is_some_and(|column| column.role != Role::Ignored);
         Self { matters, seen: 0, has_been_empty: false, shortest: usize::MAX, ending: b'0' }
+    }
+
+    /// Takes in a whole row that was not split.
+    #[inline]
+    pub(super) fn note_line(&mut self, line: &[u8], separator: u8) {
+        if self.matters {
+            let cell = line.rsplit(|&byte| byte == separator).next().unwrap_or_default();
+            self.is_torn(trim(cell), true);
+        }
     }
 
     #[inline]
