@@ -11,7 +11,7 @@ use super::mix::Mix;
 use super::nets::{Nets, Opinion};
 use super::optimiser::{self, Update};
 use super::period::{self, Period};
-use super::stack::{self, MAIN_STACK, Stack};
+use super::stack;
 use super::{fold, texture::Texture};
 
 /// The logs of the odds of training from which steps count as found, and as hinted at, and under
@@ -117,17 +117,9 @@ impl Shape {
     fn measure_loop(&mut self, texture: &Texture, period: Period) {
         let step = texture.grid.cells() as f64 / period.turns;
         let whole = self.grid.whole();
-        let is_main = |stack: &Stack| {
-            let launches = texture.grid.sum(Channel::Launches, stack.cells.clone());
-            launches * period.turns >= MAIN_STACK * whole[Channel::Launches]
-        };
-        let sampled = || {
-            let stacks = stack::in_steps(texture, step as usize).into_iter();
-            majority(&Vec::from_iter(stacks.map(|stack| Some(stack.filter(is_main)?.layers))))
-        };
         let folded = || fold::layers(&self.grid, period.launches?);
         let halves = || majority(count_halves(texture, &self.clearest).as_flattened());
-        self.layers = halves().or_else(folded).or_else(sampled);
+        self.layers = halves().or_else(folded);
         self.steps_per_second = Some(1e3 * period.turns / whole[Channel::Time]);
         self.turns = period::turns(texture, step);
     }
@@ -165,7 +157,7 @@ impl Shape {
 /// The layers in the forward and backward halves of a few steps.
 fn count_halves(texture: &Texture, steps: &[Mirror]) -> Vec<[Option<usize>; 2]> {
     let count =
-        |half: &Range<f64>| stack::around(texture, &texture.during(half)).map(|stack| stack.layers);
+        |half: &Range<f64>| stack::depth_around(texture, &texture.during(half));
     let spread = steps
         .iter()
         .skip(steps.len() / (2 * stack::LOOKS))

@@ -7,8 +7,6 @@ use super::{period, streak};
 
 const SHORTEST_LAYER: usize = 5 * CELLS_PER_SAMPLE / 2;
 pub(super) const FEWEST_LAYERS: usize = 3;
-/// A stack with less than this share of a step does not give the model's depth.
-pub(super) const MAIN_STACK: f64 = 0.3;
 /// Neighbouring layers differ by less than this share of the variation within one.
 const ALIKE: f32 = 0.9;
 /// Makes a featureless stretch, which matches itself at any lag, count against a stack.
@@ -21,40 +19,10 @@ const FAINTEST: f32 = 0.35;
 const MOST_POINTS: usize = 3000;
 pub(super) const LOOKS: usize = 5;
 
-#[derive(Clone, Debug)]
-pub(super) struct Stack {
-    pub(super) cells: Range<usize>,
-    pub(super) layers: usize,
-}
-
-/// The stack that a part of a step lies in, which may reach well beyond that part.
-pub(super) fn around(texture: &Texture, core: &Range<usize>) -> Option<Stack> {
+/// The depth of the clearest stack that is centred in `core`, and may reach well beyond it.
+pub(super) fn depth_around(texture: &Texture, core: &Range<usize>) -> Option<usize> {
     let reach = 2 * core.len();
-    find(
-        texture,
-        core.start.saturating_sub(reach)..texture.points.len().min(core.end + reach),
-        core,
-    )
-}
-
-/// The main stack of each of a few steps, spread over the burst.
-pub(super) fn in_steps(texture: &Texture, step: usize) -> Vec<Option<Stack>> {
-    let Some(room) = texture.points.len().checked_sub(2 * step) else { return Vec::new() };
-    let look = |number: usize| {
-        let start = number * room / (LOOKS - 1);
-        let stack =
-            find(texture, start..start + 2 * step, &(start + step / 2..start + 3 * step / 2))?;
-        // Where nothing comes between two steps, the stack runs on into the next.
-        let cells = stack.cells.start..stack.cells.end.min(stack.cells.start + step);
-        let layers =
-            ((stack.layers * cells.len()) as f64 / stack.cells.len() as f64).round() as usize;
-        Some(Stack { cells, layers }).filter(|_| layers >= FEWEST_LAYERS)
-    };
-    (0..LOOKS).map(look).collect()
-}
-
-/// The clearest stack that lies within `bounds` and is centred in `core`.
-fn find(texture: &Texture, bounds: Range<usize>, core: &Range<usize>) -> Option<Stack> {
+    let bounds = core.start.saturating_sub(reach)..texture.points.len().min(core.end + reach);
     let stride = bounds.len().div_ceil(MOST_POINTS).max(1);
     let points: Vec<Point> =
         texture.points.get(bounds.clone())?.chunks_exact(stride).map(mean).collect();
@@ -69,7 +37,7 @@ fn find(texture: &Texture, bounds: Range<usize>, core: &Range<usize>) -> Option<
     let (_, cells) = tried.max_by(|a, b| a.0.total_cmp(&b.0))?;
     let layers =
         (cells.len() as f64 / layer_cells(&texture.points[cells.clone()])?).round() as usize;
-    (layers >= FEWEST_LAYERS).then_some(Stack { cells, layers })
+    (layers >= FEWEST_LAYERS).then_some(layers)
 }
 
 /// The lag that found a stack can span several layers, and is a whole number, which a layer is not.
