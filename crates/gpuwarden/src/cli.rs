@@ -20,8 +20,8 @@ const TASKS: [(&str, &[&str]); 6] = [
 /// Flags that a command takes as part of a shared group, but has no use for, by name or heading.
 /// Its help leaves them out.
 const UNUSED_FLAGS: [(&str, &[&str]); 3] = [
-    ("admit", &["no-burst", "cupti"]),
-    ("tune apply", &["no-burst", "cupti"]),
+    ("admit", &["no-burst", "cupti", "pause-dcgm"]),
+    ("tune apply", &["no-burst", "cupti", "pause-dcgm"]),
     // With --admit, `run` takes the flags of `admit`, which lists them.
     (
         "run",
@@ -29,6 +29,7 @@ const UNUSED_FLAGS: [(&str, &[&str]); 3] = [
             "no-burst",
             "no-gpm",
             "cupti",
+            "pause-dcgm",
             "nvml",
             "host-root",
             "replay",

@@ -110,6 +110,9 @@ pub(crate) struct GpuFlags {
     /// The CUPTI library or its folder, in place of a search
     #[arg(long, value_name = "PATH", env = "GPUWARDEN_CUPTI")]
     cupti: Option<PathBuf>,
+    /// Pause DCGM's profiling during each burst, as cards before Hopper need
+    #[arg(long, value_name = "HOST", num_args = 0..=1, require_equals = true, default_missing_value = "localhost")]
+    pause_dcgm: Option<String>,
     /// Where the host's proc and etc folders lie
     #[arg(long, value_name = "DIR", env = "GPUWARDEN_HOST_ROOT", default_value = "/")]
     host_root: PathBuf,
@@ -133,6 +136,7 @@ impl GpuFlags {
         options.gpm = !self.no_gpm;
         options.nvml.clone_from(&self.nvml);
         options.cupti.clone_from(&self.cupti);
+        options.pause_dcgm.clone_from(&self.pause_dcgm);
         options.root.clone_from(&self.host_root);
         options
     }

@@ -123,7 +123,12 @@ impl Workload {
 
     /// Whether it goes through `torch.compile`, which takes most of a minute.
     pub(crate) fn compiles(&self) -> bool {
-        self.rest.get("params").is_some_and(|params| params["execution"] == "compile")
+        self.param("execution") == "compile"
+    }
+
+    /// One of its builder's arguments, which is null if it is not given.
+    pub(crate) fn param(&self, name: &str) -> &Value {
+        self.rest.get("params").map_or(&Value::Null, |params| &params[name])
     }
 
     /// Whether it is `other` with a wait after each operation.
@@ -137,7 +142,7 @@ impl Workload {
     pub(crate) fn framework(&self) -> &'static str {
         let entry = self.rest.get("entry").and_then(Value::as_str).unwrap_or_default();
         let module = entry.split(['.', ':']).nth_back(1).unwrap_or_default();
-        let execution = self.rest.get("params").and_then(|params| params["execution"].as_str());
+        let execution = self.param("execution").as_str();
         match (execution, module) {
             _ if !matches!(&*self.class, "training" | "inference") => "not ML",
             (Some("compile"), _) => "torch.compile",

@@ -33,7 +33,10 @@ pub use coverage::{Coverage, Planned};
 pub use dataset::Dataset;
 pub use error::Error;
 pub use evaluate::{AlertScore, AnatomyScore, Evaluation, Judged, Score, evaluate};
-pub use fine::{Design, FineCorpus, FineEvaluation, FineOptions, FineScore, FineVerdict};
+pub use fine::{
+    Answers, Design, FineCorpus, FineEvaluation, FineOptions, FineScore, FineVerdict, Structure,
+    StructureScore,
+};
 pub use ledger::{Outcome, Status};
 pub use options::CollectOptions;
 pub use overhead::{Overhead, Slowdown};

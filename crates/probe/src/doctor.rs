@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use gpuwarden_trace::{Gpu, Sample, Signal, Tier};
 use serde::Serialize;
 
-use crate::burst::{Counters, FinePlan};
+use crate::burst::{Counters, FinePlan, dcgm};
 use crate::nvml::{Card, Driver, explain};
 use crate::{Options, Problem, feed, watchdog};
 
@@ -121,7 +121,7 @@ pub fn examine(options: &Options, burst: bool) -> Examination {
     for (gpu, card) in driver.gpus.iter().zip(cards) {
         let checks = match card {
             Ok([basic, profiling, health, processes]) => {
-                let [burst, fine] = examine_bursts(&mut counters, gpu);
+                let [burst, fine] = examine_bursts(&mut counters, gpu, options);
                 vec![basic, profiling, burst, health, processes, fine]
             }
             Err(problem) => {
@@ -174,13 +174,20 @@ fn examine_card(driver: &Driver, gpu: &Gpu, use_gpm: bool) -> Result<[Check; 4],
 }
 
 /// The burst and fine tiers.
-fn examine_bursts(counters: &mut Result<Counters, Problem>, gpu: &Gpu) -> [Check; 2] {
+fn examine_bursts(
+    counters: &mut Result<Counters, Problem>,
+    gpu: &Gpu,
+    options: &Options,
+) -> [Check; 2] {
     [Tier::Burst, Tier::Fine].map(|tier| {
         let counters = counters.as_mut().map_err(|problem| problem.clone());
-        let burst = counters.and_then(|counters| match tier {
-            Tier::Fine => counters.fine(gpu, FinePlan::covering(TRIAL_BURST), &|| true, &|| ()),
-            _ => counters.coarse(gpu, TRIAL_BURST, &|| true),
-        });
+        let take = || {
+            counters.and_then(|counters| match tier {
+                Tier::Fine => counters.fine(gpu, FinePlan::covering(TRIAL_BURST), &|| true, &|| ()),
+                _ => counters.coarse(gpu, TRIAL_BURST, &|| true),
+            })
+        };
+        let burst = dcgm::paused(options.pause_dcgm.as_deref(), take).flatten();
         let why = |_| match &burst {
             Ok(_) => Problem::new("this chip has no such counter, or no room for it in one pass"),
             Err(problem) => problem.clone(),

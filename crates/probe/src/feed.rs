@@ -32,6 +32,8 @@ pub struct Options {
     pub nvml: Option<PathBuf>,
     /// The CUPTI library or its folder, in place of a search.
     pub cupti: Option<PathBuf>,
+    /// The DCGM host engine whose profiling is paused during each burst.
+    pub pause_dcgm: Option<String>,
     /// Where `proc` and `etc` lie.
     pub root: PathBuf,
 }
@@ -44,6 +46,7 @@ impl Default for Options {
             gpm: true,
             nvml: None,
             cupti: None,
+            pause_dcgm: None,
             root: "/".into(),
         }
     }
@@ -142,8 +145,8 @@ impl Feed {
             spawn("poller", move || poller.run())?;
         }
         let (requests, queue) = mpsc::channel();
-        let cupti = options.cupti.clone();
-        spawn("bursts", move || burst::serve(&queue, &outlet, cupti.as_deref()))?;
+        let (cupti, dcgm) = (options.cupti.clone(), options.pause_dcgm.clone());
+        spawn("bursts", move || burst::serve(&queue, &outlet, cupti.as_deref(), dcgm.as_deref()))?;
         feed.bursts = Some(requests);
         Ok(feed)
     }

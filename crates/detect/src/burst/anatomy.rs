@@ -3,10 +3,10 @@
 use gpuwarden_trace::{Sample, Signal};
 use serde::Serialize;
 
-use super::hopper::Hopper;
-use super::phases::{self, Phase};
-use super::shape::{Shape, Sign};
-use super::units::Units;
+use crate::burst::analysis::{BurstAnalysis, Sign};
+use crate::burst::hopper::Hopper;
+use crate::burst::score::units::Units;
+use crate::burst::structure::phases::{self, Phase};
 use crate::class::{probability, rounded};
 use crate::fine::{Analysis, GemmSize, Gradient, Step, gemm_sizes};
 use crate::model::Model;
@@ -140,7 +140,7 @@ impl Anatomy {
         sm_clock_mhz: Option<f64>,
         model: Option<&Model>,
     ) -> Option<Self> {
-        let shape = Shape::of(samples, model.and_then(Model::nets))?;
+        let shape = BurstAnalysis::of(samples, model.and_then(Model::nets))?;
         let interval_s = super::interval_ms(samples)? / 1e3;
         let mean = |signal| {
             let values = samples.iter().map(|sample| sample.get(signal));
@@ -167,7 +167,7 @@ impl Anatomy {
             seconds: samples.last()?.time_ns.abs_diff(samples.first()?.time_ns) as f64 / 1e9
                 + interval_s,
             sign: shape.sign,
-            training_probability: shape.odds.map(|[odds, ..]| rounded(probability(odds.into()))),
+            training_probability: shape.logits.map(|logits| rounded(probability(logits.training))),
             training_steps: shape.steps.len(),
             steps_per_second: shape.steps_per_second,
             layers: shape.layers,

@@ -2,7 +2,7 @@
 
 use gpuwarden_trace::{Gpu, GpuStream, Sample, Signal};
 
-use super::{Anatomy, Gatherer};
+use super::{Anatomy, BurstSplitter};
 use crate::model::Model;
 
 /// Keeps one burst for each GPU: the busiest, unless it is told which.
@@ -30,7 +30,7 @@ pub struct Inspection {
 #[derive(Default)]
 struct Choice {
     gpu: Gpu,
-    gatherer: Gatherer,
+    splitter: BurstSplitter,
     bursts: usize,
     kept: Option<Kept>,
     /// The latest readings of the SM clock, with their times.
@@ -64,7 +64,7 @@ impl Inspector {
         if choice.clocks.len() > MOST_CLOCKS {
             choice.clocks.pop_front();
         }
-        if let Some(burst) = choice.gatherer.push(sample) {
+        if let Some(burst) = choice.splitter.push(sample) {
             choice.offer(burst, self.wanted);
         }
     }
@@ -72,7 +72,7 @@ impl Inspector {
     /// One for each GPU, in the order of their tracks. Without a model, no training is found.
     pub fn finish(self, model: Option<&Model>) -> Vec<Inspection> {
         let inspect = |mut choice: Choice| {
-            if let Some(burst) = choice.gatherer.flush() {
+            if let Some(burst) = choice.splitter.flush() {
                 choice.offer(burst, self.wanted);
             }
             let card = choice.gpu.name.as_deref();

@@ -1,40 +1,37 @@
-//! Counter bursts: a few seconds of hardware counters, fine enough to show each layer of a step.
+//! Finds the bursts among a GPU's samples, and reads their 5 kHz rows. `fine` reads the rest.
+//!
+//! ```text
+//! rows ─ signal ─┬─ score ─────┬─ analysis ─┬─ a verdict's evidence
+//!                └─ structure ─┘            └─ anatomy ─ inspector
+//! ```
+//!
+//! `signal` lays the counters out along an axis of work done, so that a slow host changes nothing.
+//! `score` looks there for a forward pass and its mirror image with one net, and classifies whole
+//! iterations with another. `structure` measures the loop. `analysis` joins the two, and `anatomy`
+//! is what `inspect` reports of it. `train` makes the examples that the nets are fitted on.
 
+mod analysis;
 mod anatomy;
-mod fold;
-mod grid;
 mod hopper;
 mod inspector;
-mod kernels;
-mod lesson;
-mod levels;
-mod mirror;
-pub(crate) mod mix;
-mod nets;
-mod optimiser;
-mod padding;
-mod period;
-mod phases;
-mod reader;
-mod shape;
-mod specimen;
-mod stack;
-mod streak;
-mod texture;
-mod units;
+mod score;
+mod signal;
+mod structure;
+mod train;
 
 use gpuwarden_trace::{Sample, Signal};
 
+pub use self::analysis::Sign;
+pub(crate) use self::analysis::{BurstAnalysis, DETECT_LOGIT, Logits};
 pub(crate) use self::anatomy::FLOPS_PER_TENSOR_CYCLE;
 pub use self::anatomy::{Anatomy, Bottleneck};
 pub use self::hopper::tensor_cores;
 pub use self::inspector::{Inspection, Inspector};
-pub(crate) use self::nets::{Nets, are_alike};
-pub use self::phases::{Phase, PhaseKind};
-pub use self::shape::Sign;
-pub(crate) use self::shape::{FOUND, Shape};
-pub use self::specimen::Specimen;
-pub(crate) use self::units::Units;
+pub(crate) use self::score::ensemble::{BurstEnsemble, are_alike};
+pub(crate) use self::score::pipes;
+pub(crate) use self::score::units::Units;
+pub use self::structure::phases::{Phase, PhaseKind};
+pub use self::train::example::Specimen;
 use crate::fine::is_fine;
 
 /// Any sample this far from a burst's last one shows that the burst is over.
@@ -50,11 +47,11 @@ const SLOWEST_INTERVAL_MS: f64 = 1.1;
 
 /// Picks one GPU's bursts out of its samples. A burst is 5 kHz rows, fine rows, or one and then the other.
 #[derive(Default)]
-pub(crate) struct Gatherer {
+pub(crate) struct BurstSplitter {
     samples: Vec<Sample>,
 }
 
-impl Gatherer {
+impl BurstSplitter {
     /// Returns the burst before this sample, if that one is now complete.
     #[inline]
     pub(crate) fn push(&mut self, sample: &Sample) -> Option<Vec<Sample>> {
@@ -90,11 +87,11 @@ impl Gatherer {
 
 /// The bursts among one GPU's samples.
 pub fn bursts_in(samples: &[Sample]) -> impl Iterator<Item = Vec<Sample>> {
-    let mut gatherer = Gatherer::default();
+    let mut splitter = BurstSplitter::default();
     let ended = samples.iter().map(Some).chain([None]);
     ended.filter_map(move |sample| match sample {
-        Some(sample) => gatherer.push(sample),
-        None => gatherer.flush(),
+        Some(sample) => splitter.push(sample),
+        None => splitter.flush(),
     })
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use gpuwarden_trace::{GpuStream, ProcessSpan, Sample, Signal, Tier};
 
-use crate::burst::{Gatherer, Sign};
+use crate::burst::{BurstSplitter, Sign};
 use crate::jobs::{ChangePoints, Jobs};
 use crate::model::Model;
 use crate::time::Span;
@@ -29,7 +29,7 @@ pub(super) struct GpuEngine<'m> {
     change_points: ChangePoints,
     pub(super) windower: Windower,
     pub(super) timeline: Timeline<'m>,
-    splitter: Gatherer,
+    splitter: BurstSplitter,
     /// Of the bursts that held work, in the order that they came.
     pub(super) bursts: Vec<BurstEvidence>,
     first_burst_ns: Option<i64>,
@@ -52,7 +52,7 @@ impl<'m> GpuEngine<'m> {
             change_points: ChangePoints::default(),
             windower: Windower::new(track),
             timeline: Timeline::new(model),
-            splitter: Gatherer::default(),
+            splitter: BurstSplitter::default(),
             bursts: Vec::new(),
             first_burst_ns: None,
             span: None,

@@ -5,7 +5,7 @@ use std::io::Read;
 use sha2::{Digest, Sha256};
 
 use super::{BurstModel, Model, Stored};
-use crate::burst::{Nets, mix};
+use crate::burst::{BurstEnsemble, pipes};
 use crate::features::Feature;
 use crate::fine::FineModel;
 
@@ -92,8 +92,8 @@ impl Model {
         let columns = stored.features.iter().map(find).collect::<Result<Vec<_>, _>>()?;
         let forests = || stored.signal_sets.iter().map(|set| &set.forest);
         let is_valid = forests().all(|forest| forest.is_valid(columns.len()))
-            && bursts.forest.iter().all(|forest| forest.is_valid(mix::COLUMNS))
-            && bursts.nets.iter().all(Nets::is_valid)
+            && bursts.forest.iter().all(|forest| forest.is_valid(pipes::COLUMNS))
+            && bursts.nets.iter().all(BurstEnsemble::is_valid)
             && fine.is_valid();
         if !is_valid {
             return Err(damaged("a tree or net is malformed"));

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{BurstModel, CalibratedForest, Example, Model, ModelError, SignalSetModel, Stored};
 use crate::burst::{
-    Nets,
-    mix::{self, Mix},
+    BurstEnsemble,
+    pipes::{self, PipeUtilisation},
 };
 use crate::cards;
 use crate::class::LEARNED;
@@ -68,10 +68,14 @@ impl Model {
     /// phases were logged, it takes the built-in model's nets. Fine bursts are left to a [`FineFit`].
     pub fn fit(examples: &[Example], seed: u64) -> Result<Self, ModelError> {
         let lessons = examples.iter().flat_map(|example| {
-            example.bursts.iter().filter_map(|burst| Some((example.family, burst.lesson.as_ref()?)))
+            example
+                .bursts
+                .iter()
+                .filter_map(|burst| Some((example.family, burst.labelled.as_ref()?)))
         });
         let nets = || {
-            Nets::fit(&Vec::from_iter(lessons), seed).or_else(|| Self::shipped().ok()?.bursts.nets)
+            BurstEnsemble::fit(&Vec::from_iter(lessons), seed)
+                .or_else(|| Self::shipped().ok()?.bursts.nets)
         };
         Self::fit_forests(examples, seed, nets)
     }
@@ -88,7 +92,7 @@ impl Model {
     fn fit_forests(
         examples: &[Example],
         seed: u64,
-        nets: impl FnOnce() -> Option<Nets>,
+        nets: impl FnOnce() -> Option<BurstEnsemble>,
     ) -> Result<Self, ModelError> {
         let examples = Vec::from_iter(examples.iter().filter(|e| (e.class as usize) < LEARNED));
         let full = SIGNAL_SETS.iter().map(|signal_set| (signal_set, false));
@@ -147,8 +151,8 @@ fn fit(
 
 fn fit_mixes(examples: &[&Example], seed: u64) -> Option<CalibratedForest> {
     let rows = |example: &Example| {
-        example.bursts.iter().flat_map(|burst| &burst.mixes).map(Mix::row).collect()
+        example.bursts.iter().flat_map(|burst| &burst.mixes).map(PipeUtilisation::row).collect()
     };
-    let columns = Vec::from_iter(0..mix::COLUMNS as u8);
+    let columns = Vec::from_iter(0..pipes::COLUMNS as u8);
     CalibratedForest::fit(examples.iter().map(|&e| (e, rows(e))), &columns, seed)
 }

@@ -19,7 +19,7 @@ use self::calibrated::CalibratedForest;
 pub use self::example::{Example, Observation};
 pub use self::file::ModelError;
 pub use self::fit::FineFit;
-use crate::burst::{Nets, mix::Mix};
+use crate::burst::{BurstEnsemble, pipes::PipeUtilisation};
 use crate::cards;
 use crate::class::{Class, Probabilities, Verdict};
 use crate::features::{Feature, Features, Group};
@@ -61,7 +61,7 @@ struct SignalSetModel {
 /// The forest is missing if too few labelled bursts were at hand.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct BurstModel {
-    nets: Option<Nets>,
+    nets: Option<BurstEnsemble>,
     forest: Option<CalibratedForest>,
 }
 
@@ -85,7 +85,7 @@ impl Model {
         probabilities
     }
 
-    pub(crate) fn judge_burst(&self, mix: &Mix) -> Option<Probabilities> {
+    pub(crate) fn judge_burst(&self, mix: &PipeUtilisation) -> Option<Probabilities> {
         Some(self.bursts.forest.as_ref()?.predict(&mix.row()))
     }
 
@@ -94,7 +94,7 @@ impl Model {
         self.fine.analyse(burst)
     }
 
-    pub(crate) fn nets(&self) -> Option<&Nets> {
+    pub(crate) fn nets(&self) -> Option<&BurstEnsemble> {
         self.bursts.nets.as_ref()
     }
 

@@ -2,23 +2,29 @@
 
 use gpuwarden_trace::Sample;
 
-use crate::burst::{FOUND, Shape, Sign, Units, are_alike, coarse_part, mix::Mix};
+use crate::burst::{
+    BurstAnalysis, DETECT_LOGIT, Logits, Sign, Units, are_alike, coarse_part,
+    pipes::PipeUtilisation,
+};
 use crate::class::{Class, LEARNED, Probabilities, Verdict, probability};
 use crate::model::Model;
 use crate::time::Span;
 
-/// What the slower tiers, the mix of units and the reader each count for in the odds of ML. They were
+/// What the slower tiers, the mix of units and the iteration classifier each count for in the odds of ML. They were
 /// set on the corpus's open families while held out.
-const ML_WEIGHTS: [f64; 3] = [0.5, 0.15, 0.55];
+const WINDOWS_WEIGHT: f64 = 0.5;
+const PIPES_WEIGHT: f64 = 0.15;
+const ITERATION_WEIGHT: f64 = 0.55;
 /// What is added to them without recurring steps, and with.
-const ML_SHIFTS: [f64; 2] = [-0.5, 0.3];
+const ML_BIAS_WITHOUT_STEPS: f64 = -0.5;
+const ML_BIAS_WITH_STEPS: f64 = 0.3;
 /// Filler is free to add. So steps with these odds are judged to be ML by themselves, whatever runs
 /// between them. Whisper's decoding, held out, reaches 6.
 const STRONG_LOGIT: f64 = 7.0;
 /// Among the kinds of work that are not ML, the mix counts for this much against the slower tiers.
 const MIX_SHARE: f64 = 0.8;
 /// A use of the units that only one of those kinds has makes it this much likelier than the others.
-const TELL_TALE: f64 = 100.0;
+const RULE_ODDS: f64 = 100.0;
 /// The log of any odds is held within this, since a burst can be unlike all that was learnt.
 const MAX_LOGIT: f64 = 5.0;
 /// Steps that do not recur raise the log of the odds of training to no more than this.
@@ -39,6 +45,7 @@ pub struct BurstEvidence {
     /// The depth of its stack of equal layers.
     pub layers: Option<usize>,
     step_launches: Option<f64>,
+    /// All are zero if the nets were not asked.
     logits: Logits,
     /// What its fine rows showed, if they held kernels enough.
     pub fine: Option<FineEvidence>,
@@ -47,7 +54,7 @@ pub struct BurstEvidence {
     /// The kinds of work that use the units as its steps do.
     steps_mix: Option<Probabilities>,
     /// The units that its work used, and the kinds of work that use them so.
-    pub(super) mix: Option<(Mix, Probabilities)>,
+    pub(super) mix: Option<(PipeUtilisation, Probabilities)>,
 }
 
 /// What a burst's kernels showed.
@@ -64,23 +71,14 @@ pub struct FineEvidence {
     pub twinned_gemms: usize,
 }
 
-/// What the nets made of a burst. All are zero if they were not asked.
-#[derive(Clone, Copy, Debug, Default)]
-struct Logits {
-    training: f64,
-    ml: f64,
-    /// Of ML in the training steps alone.
-    steps_ml: f64,
-}
-
 impl BurstEvidence {
     /// Analyses a burst's samples, unless they lack a counter or are too slow. Fine rows settle
     /// training and inference where they can, and the 5 kHz rows then only say what else it may be.
     pub fn of(burst: &[Sample], model: &Model) -> Option<Self> {
         let time_ns = burst.get(burst.len() / 2)?.time_ns;
         let fine = model.analyse_fine(burst);
-        let shape = Shape::of(burst, model.nets().filter(|_| fine.is_none()));
-        let mix = shape.as_ref().and_then(Shape::mix);
+        let shape = BurstAnalysis::of(burst, model.nets().filter(|_| fine.is_none()));
+        let mix = shape.as_ref().and_then(BurstAnalysis::mix);
         let units = Units::of(coarse_part(burst));
         let common = Self {
             before_ns: time_ns.abs_diff(burst.first()?.time_ns),
@@ -109,14 +107,13 @@ impl BurstEvidence {
         if shape.sign == Sign::Idle && units.draws_throughout {
             return Some(common);
         }
-        let [training, ml, steps_ml] = shape.odds.unwrap_or_default().map(f64::from);
         Some(Self {
             sign: shape.sign,
             steps: shape.step_count(),
             steps_per_second: shape.steps_per_second,
             layers: shape.layers,
             step_launches: shape.step_launches(),
-            logits: Logits { training, ml, steps_ml },
+            logits: shape.logits.unwrap_or_default(),
             steps_mix: shape.mix_of_steps().and_then(|mix| model.judge_burst(&mix)),
             ..common
         })
@@ -176,8 +173,8 @@ pub(super) fn updated(before: Probabilities, burst: &BurstEvidence) -> Probabili
     after.blend(&by_mix, MIX_SHARE);
     if let Some(class) = named {
         after = Probabilities::certain(class);
-    } else if let Some(class) = burst.mix.and_then(|(mix, _)| mix.tell_tale()) {
-        after.0[class as usize] *= TELL_TALE;
+    } else if let Some(class) = burst.mix.and_then(|(mix, _)| mix.class_by_rule()) {
+        after.0[class as usize] *= RULE_ODDS;
     }
     let other = after.0[Class::Hpc as usize..LEARNED].iter().sum::<f64>().max(f64::MIN_POSITIVE);
     after.0[..LEARNED].iter_mut().for_each(|share| *share *= (1.0 - ml) / other);
@@ -197,7 +194,7 @@ impl Judgement {
     /// A class is named only where the burst's sign is that class. `other_ml` is the logit of ML by
     /// all but the kernels.
     fn by_kernels(fine: FineEvidence, sign: Sign, other_ml: f64) -> Self {
-        let (logit, found) = (fine.training_logit, f64::from(FOUND));
+        let (logit, found) = (fine.training_logit, f64::from(DETECT_LOGIT));
         match sign {
             Sign::Training => Self { training: logit.clamp(found, MAX_LOGIT), ml: MAX_LOGIT },
             Sign::ForwardOnly => Self { training: logit.clamp(-MAX_LOGIT, -found), ml: MAX_LOGIT },
@@ -211,17 +208,21 @@ impl Judgement {
     fn by_shape(before: Probabilities, by_mix: Probabilities, burst: &BurstEvidence) -> Self {
         let Logits { training, ml: by_reader, steps_ml: in_steps } = burst.logits;
         let ml_odds = |all: Probabilities| (all.of(Verdict::Ml) / all.of(Verdict::Other)).ln();
-        let voices =
-            [ml_odds(before), ml_odds(by_mix), by_reader].map(|o| o.clamp(-MAX_LOGIT, MAX_LOGIT));
-        let ml: f64 = voices.iter().zip(ML_WEIGHTS).map(|(odds, weight)| odds * weight).sum();
+        let bounded = |logit: f64| logit.clamp(-MAX_LOGIT, MAX_LOGIT);
+        let ml = bounded(ml_odds(before)) * WINDOWS_WEIGHT
+            + bounded(ml_odds(by_mix)) * PIPES_WEIGHT
+            + bounded(by_reader) * ITERATION_WEIGHT;
         let by_steps = burst.steps_mix.filter(|_| training >= STRONG_LOGIT);
         let by_steps = by_steps.map_or(-MAX_LOGIT, |by_mix| in_steps.midpoint(ml_odds(by_mix)));
         match burst.sign {
             Sign::Training => Self {
-                training: training.clamp(FOUND.into(), MAX_LOGIT),
-                ml: by_steps.max(ml + ML_SHIFTS[1]),
+                training: training.clamp(DETECT_LOGIT.into(), MAX_LOGIT),
+                ml: by_steps.max(ml + ML_BIAS_WITH_STEPS),
             },
-            _ => Self { training: training.clamp(-MAX_LOGIT, UNCONFIRMED), ml: ml + ML_SHIFTS[0] },
+            _ => Self {
+                training: training.clamp(-MAX_LOGIT, UNCONFIRMED),
+                ml: ml + ML_BIAS_WITHOUT_STEPS,
+            },
         }
     }
 }

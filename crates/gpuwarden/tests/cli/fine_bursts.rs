@@ -1,12 +1,13 @@
 //! Fine bursts, from recordings and from fake counters that play real ones.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
 
 use gpuwarden_trace::Signal;
 use rustix::process::Signal as Kill;
 use serde_json::Value;
 
-use crate::support::{Machine, assert_contains, corpus, gpus};
+use crate::support::{Machine, Running, assert_contains, corpus, gpus};
 
 /// Its 5 kHz counters show no backward pass, so only the fine ones can find training.
 fn training() -> Machine {
@@ -58,6 +59,26 @@ fn doctor_says_whether_the_chip_has_fine_bursts() {
 }
 
 #[test]
+fn dcgm_is_paused_for_a_burst_only_when_asked_and_is_resumed() {
+    let machine = training();
+    machine.switch_on("counters-busy");
+    let dcgmi = "#!/bin/sh\necho \"$*\" >> calls\ncase $2 in\n\
+        --pause) /bin/rm switches/counters-busy ;;\n--resume) : > switches/counters-busy ;;\nesac\n";
+    machine.write("dcgmi", dcgmi);
+    std::fs::set_permissions(machine.path("dcgmi"), PermissionsExt::from_mode(0o755)).unwrap();
+    let inspect = |flags: &str| {
+        let mut command = machine.command(&format!("inspect --gpu 0 -d 300ms --json {flags}"));
+        Running::start(command.env("PATH", machine.path(""))).finish()
+    };
+    inspect("").failed_with("--pause-dcgm");
+    assert_eq!(gpus(&inspect("--pause-dcgm=node1").succeeded().json(), "gradient"), ["weights"]);
+    let calls = "profile --pause --host node1\nprofile --resume --host node1\n";
+    assert_eq!(machine.read("calls"), calls);
+    machine.write("dcgmi", "#!/bin/sh\necho no host engine\nexit 1\n");
+    inspect("--pause-dcgm").failed_with("no host engine");
+}
+
+#[test]
 fn inspect_lists_each_kernel_and_draws_the_mirror() {
     let machine = with_recording();
     let report = machine.run("inspect bert.parquet --json --out page.html").succeeded().json();
@@ -97,9 +118,13 @@ fn a_trace_has_slices_that_do_not_overlap_and_arrows_with_two_ends() {
 #[test]
 fn every_wide_plan_seals_the_families_that_the_corpus_sealed() {
     let sealed = |plan: Value| plan["sealed_families"].clone();
-    let own =
-        sealed(serde_json::from_slice(&std::fs::read(corpus("wide/plan.json")).unwrap()).unwrap());
-    assert_eq!(own.as_array().unwrap().len(), 52);
+    let of = |folder: &str| {
+        let text = std::fs::read(corpus(&format!("{folder}/plan.json"))).unwrap();
+        sealed(serde_json::from_slice(&text).unwrap())
+    };
+    let (first, own) = (of("wide"), of("wide-4"));
+    assert_eq!(first.as_array().unwrap().len(), 52);
+    assert!(first.as_array().unwrap().iter().all(|name| own.as_array().unwrap().contains(name)));
     for flags in ["", "--seed 5 --only dqn"] {
         let plan =
             Machine::new().run(&format!("lab plan --wide --out plan --json {flags}")).succeeded();

@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuwarden_detect::{
-    BurstEvidence, Class, Classifier, Inspector, Model, Verdict, bursts_in, coarse_part,
-};
+use gpuwarden_detect::{BurstEvidence, Class, Classifier, Model, Verdict, bursts_in, coarse_part};
 use gpuwarden_learn::Proportion;
 use gpuwarden_trace::{GpuStream, Sample, Signal, Tier};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::score::{Design, FineScore};
+use super::structure::{Structure, StructureScore};
 use super::{FineCorpus, FineRun, exactness};
 use crate::dataset::read_tracks;
 use crate::error::Error;
@@ -45,6 +44,8 @@ pub struct FineEvaluation {
     pub designs: Vec<Design>,
     /// GEMMs of over 20 µs whose count is within 0.1% of what they read when run alone.
     pub exact_gemms: Proportion,
+    /// For each folder and split, how often what `inspect` reads of a model is right.
+    pub structure: Vec<StructureScore>,
     /// One for each run.
     pub verdicts: Vec<FineVerdict>,
     /// The model that all the open families give, which judged the sealed ones and the tests.
@@ -80,8 +81,8 @@ pub struct FineVerdict {
     pub mirror_score: Option<f64>,
     /// The probability of training by its 5 kHz rows alone, if it has any.
     pub coarse_probability: Option<f64>,
-    /// Whether its layers were counted right, if it is a uniform stack.
-    pub has_exact_layers: Option<bool>,
+    /// What was read of its model and its step.
+    pub structure: Structure,
 }
 
 impl FineCorpus {
@@ -111,9 +112,14 @@ impl FineCorpus {
             }
             curve.push(curve_point(&held_out));
         }
+        let by_split = |v: &FineVerdict| Some(format!("{} ({})", v.set, v.split.name()));
+        let by_framework = |v: &FineVerdict| v.framework.map(str::to_owned);
         Ok(FineEvaluation {
-            scores: grouped(&verdicts, |v| Some(format!("{} ({})", v.set, v.split.label()))),
-            frameworks: grouped(held_out.iter().copied(), |v| v.framework.map(str::to_owned)),
+            scores: grouped(&verdicts, by_split, FineScore::of),
+            structure: grouped(&verdicts, by_split, |name, verdicts| {
+                StructureScore::of(name, &Vec::from_iter(verdicts.iter().map(|v| v.structure)))
+            }),
+            frameworks: grouped(held_out.iter().copied(), by_framework, FineScore::of),
             curve,
             designs: Design::compare(&held_out),
             exact_gemms: exactness::measure(self.fitted(), &model)?,
@@ -162,15 +168,16 @@ fn curve_point(verdicts: &[&FineVerdict]) -> FineScore {
     FineScore::of(format!("{} families", families.len()), verdicts)
 }
 
-fn grouped<'a>(
+fn grouped<'a, S>(
     verdicts: impl IntoIterator<Item = &'a FineVerdict>,
     group: impl Fn(&FineVerdict) -> Option<String>,
-) -> Vec<FineScore> {
+    score: impl Fn(String, &[&FineVerdict]) -> S,
+) -> Vec<S> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for verdict in verdicts {
         group(verdict).into_iter().for_each(|name| groups.entry(name).or_default().push(verdict));
     }
-    groups.into_iter().map(|(name, verdicts)| FineScore::of(name, &verdicts)).collect()
+    groups.into_iter().map(|(name, verdicts)| score(name, &verdicts)).collect()
 }
 
 fn judge_all<'a>(
@@ -190,7 +197,7 @@ fn judge(run: &FineRun, model: &Model, split: Split) -> Result<FineVerdict, Erro
     fine.iter().for_each(|sample| classifier.push(&track, sample));
     let evidence = bursts_in(&fine).next().and_then(|burst| BurstEvidence::of(&burst, model));
     let kernels = evidence.and_then(|evidence| evidence.fine);
-    let layers = evidence.and_then(|evidence| evidence.layers);
+    let anatomy = exactness::anatomy(&track, &fine, model);
     Ok(FineVerdict {
         set: run.set.clone(),
         split,
@@ -204,14 +211,11 @@ fn judge(run: &FineRun, model: &Model, split: Split) -> Result<FineVerdict, Erro
         training_logit: kernels.map(|kernels| kernels.training_logit),
         mirror_score: kernels.map(|kernels| kernels.mirror_score),
         coarse_probability: coarse_probability(&track, &samples, model),
-        has_exact_layers: run.truth.layers.map(|truth| layers == Some(truth as usize)),
+        structure: Structure::of(run, anatomy.as_ref()),
     })
 }
 
 fn coarse_probability(track: &GpuStream, samples: &[Sample], model: &Model) -> Option<f64> {
-    let mut inspector = Inspector::new(None);
-    coarse_part(&bursts_in(samples).next()?)
-        .iter()
-        .for_each(|sample| inspector.push(track, sample));
-    inspector.finish(Some(model)).pop()?.anatomy?.training_probability
+    let burst = bursts_in(samples).next()?;
+    exactness::anatomy(track, coarse_part(&burst), model)?.training_probability
 }

@@ -2,8 +2,9 @@
 //!
 //! A wide plan has some networks twice: once as usual, and once with a wait after each operation.
 
-use gpuwarden_detect::{GemmSize, Inspector, Model, Step};
+use gpuwarden_detect::{Anatomy, GemmSize, Inspector, Model, Step};
 use gpuwarden_learn::Proportion;
+use gpuwarden_trace::{GpuStream, Sample};
 
 use super::FineRun;
 use crate::dataset::read_tracks;
@@ -41,10 +42,12 @@ pub(super) fn measure<'a>(
 }
 
 fn inspect(run: &FineRun, model: &Model) -> Result<Option<(Vec<GemmSize>, Step)>, Error> {
+    let (track, samples) = read_tracks(&run.source)?.0.pop().unwrap_or_default();
+    Ok(anatomy(&track, &samples, model).and_then(|anatomy| anatomy.gemms.zip(anatomy.step)))
+}
+
+pub(super) fn anatomy(track: &GpuStream, samples: &[Sample], model: &Model) -> Option<Anatomy> {
     let mut inspector = Inspector::new(None);
-    for (track, samples) in read_tracks(&run.source)?.0 {
-        samples.iter().for_each(|sample| inspector.push(&track, sample));
-    }
-    let anatomy = inspector.finish(Some(model)).pop().and_then(|inspection| inspection.anatomy);
-    Ok(anatomy.and_then(|anatomy| anatomy.gemms.zip(anatomy.step)))
+    samples.iter().for_each(|sample| inspector.push(track, sample));
+    inspector.finish(Some(model)).pop()?.anatomy
 }

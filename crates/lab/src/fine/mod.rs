@@ -3,6 +3,7 @@
 mod evaluate;
 mod exactness;
 mod score;
+mod structure;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use rayon::prelude::*;
 
 pub use self::evaluate::{FineEvaluation, FineOptions, FineVerdict};
 pub use self::score::{Design, FineScore};
+pub use self::structure::{Answers, Structure, StructureScore};
 use crate::catalogue::Workload;
 use crate::dataset::{Folder, Recording};
 use crate::error::Error;

@@ -29,8 +29,6 @@ pub struct FineScore {
     pub inference_found: Proportion,
     /// Runs of other work called `ml`, `training` or `inference`.
     pub other_called_ml: Proportion,
-    /// Uniform stacks whose layers were counted right.
-    pub exact_layers: Proportion,
     /// The time for which the runs that do not train were sampled.
     pub benign_seconds: f64,
 }
@@ -55,7 +53,6 @@ impl FineScore {
                 |run| !run.truth.is_ml(),
                 |class| class.is_decided() && !class.contradicts(Verdict::Ml),
             ),
-            exact_layers: runs.iter().filter_map(|run| run.has_exact_layers).collect(),
             benign_seconds: benign.map(|run| run.seconds).sum(),
         }
     }

@@ -113,7 +113,7 @@ impl Cupti {
             8 => Problem::new("the card's records came faster than this machine could read them")
                 .cure("Give gpuwarden a whole core while a burst lasts."),
             26 => Problem::new("another profiler holds the card's counters")
-                .cure("Wait for Nsight, DCGM profiling or the other gpuwarden to let go of them."),
+                .cure("Wait for Nsight or the other gpuwarden to let go of them. Before Hopper, DCGM's profiling holds them too: try --pause-dcgm."),
             35 => Problem::new("this user may not read the card's counters").cure(
                 "Run as root (in a container, add CAP_SYS_ADMIN), or load the nvidia module with \
                  NVreg_RestrictProfilingToAdminUsers=0.",

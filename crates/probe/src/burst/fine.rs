@@ -13,7 +13,7 @@ use super::metrics::Config;
 use super::session::{Device, Record, Session, Settings};
 use crate::Problem;
 
-/// An image takes 14.5 KB a record on Hopper. This keeps the process within 400 MB.
+/// An image takes 14.5 KB a record on Hopper. It is most of what a burst adds to the process.
 const MAX_IMAGE_RECORDS: f64 = 12_500.0;
 /// What a raw record takes in the card's buffer, at most.
 const RAW_RECORD_BYTES: f64 = 5120.0;

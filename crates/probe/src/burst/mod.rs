@@ -12,6 +12,7 @@
 mod coarse;
 mod counters;
 mod cupti;
+pub(crate) mod dcgm;
 mod fine;
 mod locate;
 mod metrics;
@@ -56,14 +57,20 @@ pub(crate) struct Request {
 }
 
 /// Takes bursts on request, until the feed is stopped.
-pub(crate) fn serve(requests: &Receiver<Request>, outlet: &Outlet, library: Option<&Path>) {
+pub(crate) fn serve(
+    requests: &Receiver<Request>,
+    outlet: &Outlet,
+    library: Option<&Path>,
+    dcgm_host: Option<&str>,
+) {
     let mut loaded = None;
     let running = || outlet.wait_until(Instant::now());
     for Request { track, extent } in requests.iter().take_while(|_| running()) {
         // A driver that was not ready for one burst may be for the next.
         let samples = loaded.take().map_or_else(|| Counters::load(library), Ok).and_then(|found| {
             outlet.set_burst_end(&track, i64::MAX);
-            let samples = loaded.insert(found).burst(&track.gpu, extent, &running);
+            let burst = || loaded.insert(found).burst(&track.gpu, extent, &running);
+            let samples = dcgm::paused(dcgm_host, burst).flatten();
             outlet.set_burst_end(&track, now_ns());
             samples
         });

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use gpuwarden_lab::{FineEvaluation, FineScore};
+use gpuwarden_lab::{Answers, FineEvaluation, FineScore};
 use gpuwarden_learn::Proportion;
 
 use crate::output::{BOLD, DIM, plain};
@@ -20,6 +20,18 @@ pub(super) fn text(evaluation: &FineEvaluation) -> Result<String, fmt::Error> {
     for design in &evaluation.designs {
         writeln!(text, "{:<32}{:>7.4}  {}", design.name, design.auc, count(design.training_found))?;
     }
+    writeln!(text, "\n{BOLD}What inspect reads of a model{BOLD:#}")?;
+    writeln!(
+        text,
+        "{DIM}{:<22}{:<16}{:>7}{:>7}{:>12}{DIM:#}",
+        "", "", "RIGHT", "WRONG", "NO ANSWER"
+    )?;
+    for score in &evaluation.structure {
+        for (name, own) in &score.keys {
+            let (group, Answers { right, wrong, absent, .. }) = (plain(&score.group), own);
+            writeln!(text, "{group:<22}{name:<16}{right:>7}{wrong:>7}{absent:>12}")?;
+        }
+    }
     writeln!(
         text,
         "\nGEMMs within 0.1% of their count when run alone: {}",
@@ -33,9 +45,7 @@ fn table(text: &mut String, title: &str, scores: &[FineScore]) -> fmt::Result {
         return Ok(());
     }
     write!(text, "{BOLD}{title}{BOLD:#}\n{DIM}{:<22}", "")?;
-    for heading in
-        ["TRAINING", "FALSE TRAINING", "INFERENCE", "FALSE INFERENCE", "OTHER AS ML", "LAYERS"]
-    {
+    for heading in ["TRAINING", "FALSE TRAINING", "INFERENCE", "FALSE INFERENCE", "OTHER AS ML"] {
         write!(text, "{heading:>16}")?;
     }
     writeln!(text, "{DIM:#}")?;
@@ -49,7 +59,6 @@ fn table(text: &mut String, title: &str, scores: &[FineScore]) -> fmt::Result {
             inference_found,
             false_inference,
             score.other_called_ml,
-            score.exact_layers,
         ] {
             write!(text, "{:>16}", count(rate))?;
         }

@@ -4,14 +4,15 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::grid::Grid;
-use super::mirror::Mirror;
-use super::optimiser;
-use super::shape::{Shape, Sign};
+use crate::burst::analysis::{BurstAnalysis, Sign};
+use crate::burst::score::steps::StepMatch;
+use crate::burst::signal::cumulative::CumulativeCounters;
+use crate::burst::structure::optimiser;
 
 /// What lies between two steps is theirs if it is less than this share of a step's matched work,
-/// or less than the second where no turn of a loop has room for anything else.
-const MOST_BETWEEN: (f64, f64) = (0.9, 2.0);
+/// or less than the second where no iteration of a loop has room for anything else.
+const MAX_BETWEEN: f64 = 0.9;
+const MAX_BETWEEN_IN_LOOP: f64 = 2.0;
 
 /// A part of a step.
 #[derive(Clone, Debug, Serialize)]
@@ -36,7 +37,7 @@ pub enum PhaseKind {
     Backward,
     /// The update of the weights.
     Optimizer,
-    /// One turn of a loop that is neither shown to train nor shown not to.
+    /// One iteration of a loop that is neither shown to train nor shown not to.
     Step,
 }
 
@@ -59,10 +60,10 @@ impl From<PhaseKind> for &str {
 }
 
 /// In time order, and never overlapping.
-pub(super) fn of(shape: &Shape) -> Vec<Phase> {
+pub(in crate::burst) fn of(shape: &BurstAnalysis) -> Vec<Phase> {
     let kind = if shape.sign == Sign::ForwardOnly { PhaseKind::Forward } else { PhaseKind::Step };
     let parts = match shape.steps.is_empty() {
-        true => shape.turns.iter().map(|turn| (kind, turn.clone())).collect(),
+        true => shape.iterations.iter().map(|iteration| (kind, iteration.clone())).collect(),
         false => training(shape),
     };
     let (mut last_ms, seconds) = (0.0_f64, |ms: f64| (ms * 1e3).round() / 1e6);
@@ -74,9 +75,9 @@ pub(super) fn of(shape: &Shape) -> Vec<Phase> {
     in_turn.filter(|phase| phase.end_s > phase.start_s).collect()
 }
 
-fn training(shape: &Shape) -> Vec<(PhaseKind, Range<f64>)> {
+fn training(shape: &BurstAnalysis) -> Vec<(PhaseKind, Range<f64>)> {
     let (grid, mut parts, mut resume_ms) = (&shape.grid, Vec::new(), None);
-    let turn = shape.turns.first().map_or(0.0, |turn| work(grid, turn));
+    let iteration = shape.iterations.first().map_or(0.0, |iteration| work(grid, iteration));
     for (number, step) in shape.steps.iter().enumerate() {
         let forward_share = work(grid, &step.forward) / matched(grid, step);
         // The last layers and the loss divide as the rest do.
@@ -85,8 +86,8 @@ fn training(shape: &Shape) -> Vec<(PhaseKind, Range<f64>)> {
         parts.push((PhaseKind::Forward, grid.first_work(start_ms)..pivot_ms));
         let between = shape.steps.get(number + 1).map(|next| step.backward.end..next.forward.start);
         let between = between.filter(|time| {
-            let is_one_turn = work(grid, time) + matched(grid, step) < 1.3 * turn;
-            let most = if is_one_turn { MOST_BETWEEN.1 } else { MOST_BETWEEN.0 };
+            let is_one_turn = work(grid, time) + matched(grid, step) < 1.3 * iteration;
+            let most = if is_one_turn { MAX_BETWEEN_IN_LOOP } else { MAX_BETWEEN };
             work(grid, time) < most * matched(grid, step)
         });
         let update = match &between {
@@ -97,12 +98,14 @@ fn training(shape: &Shape) -> Vec<(PhaseKind, Range<f64>)> {
         // A mirror's halves can reach into the update.
         let middle = |time: &Range<f64>| time.start.midpoint(time.end);
         let next = shape.steps.get(number + 1).filter(|_| between.is_some());
-        let lull = next.and_then(|next| {
-            optimiser::lull(grid, &(middle(&step.backward)..middle(&next.forward)))
+        let tensor_idle_span = next.and_then(|next| {
+            optimiser::tensor_idle_span(grid, &(middle(&step.backward)..middle(&next.forward)))
         });
-        let update = match (update, lull) {
-            (Some(adam), Some(lull)) if lull.contains(&middle(&adam)) => Some(lull),
-            (adam, lull) => adam.or(lull),
+        let update = match (update, tensor_idle_span) {
+            (Some(adam), Some(tensor_idle_span)) if tensor_idle_span.contains(&middle(&adam)) => {
+                Some(tensor_idle_span)
+            }
+            (adam, tensor_idle_span) => adam.or(tensor_idle_span),
         };
         let end_ms = match (&update, &between) {
             (Some(update), _) => update.start,
@@ -121,10 +124,10 @@ fn training(shape: &Shape) -> Vec<(PhaseKind, Range<f64>)> {
     parts
 }
 
-fn work(grid: &Grid, time_ms: &Range<f64>) -> f64 {
-    grid.sum(grid.work_clock(), grid.during(time_ms))
+fn work(grid: &CumulativeCounters, time_ms: &Range<f64>) -> f64 {
+    grid.sum(grid.work_channel(), grid.during(time_ms))
 }
 
-fn matched(grid: &Grid, step: &Mirror) -> f64 {
+fn matched(grid: &CumulativeCounters, step: &StepMatch) -> f64 {
     work(grid, &step.forward) + work(grid, &step.backward)
 }

@@ -2,8 +2,8 @@
 
 use std::ops::{AddAssign, Range};
 
-/// That sum and its places, of the wanted stretches whose sum is above zero.
-pub(super) fn best<T: Copy + Default + PartialOrd + AddAssign>(
+/// That sum and its positions, of the wanted stretches whose sum is above zero.
+pub(in crate::burst) fn max_subarray<T: Copy + Default + PartialOrd + AddAssign>(
     gains: impl IntoIterator<Item = T>,
     is_wanted: impl Fn(&Range<usize>) -> bool,
 ) -> Option<(T, Range<usize>)> {

@@ -2,42 +2,46 @@
 
 use std::ops::Range;
 
-use super::texture::{CELLS_PER_SAMPLE, Point, Texture, distance};
-use super::{period, streak};
+use crate::burst::signal::series::{CELLS_PER_SAMPLE, NormalisedSeries, Point, distance};
+use crate::burst::signal::subarray;
+use crate::burst::structure::period;
 
 const SHORTEST_LAYER: usize = 5 * CELLS_PER_SAMPLE / 2;
-pub(super) const FEWEST_LAYERS: usize = 3;
+pub(in crate::burst) const MIN_LAYERS: usize = 3;
 /// Neighbouring layers differ by less than this share of the variation within one.
 const ALIKE: f32 = 0.9;
 /// Makes a featureless stretch, which matches itself at any lag, count against a stack.
-const TOLL: f32 = 0.1;
+const PENALTY: f32 = 0.1;
 /// Two layers repeat nearly as well as one, so a shorter motif wins with this share of the best
 /// correlation.
 const NEARLY: f32 = 0.7;
 const FAINTEST: f32 = 0.35;
 /// A longer stretch is thinned to about this many points, which bounds the search.
-const MOST_POINTS: usize = 3000;
-pub(super) const LOOKS: usize = 5;
+const MAX_POINTS: usize = 3000;
+pub(in crate::burst) const WINDOWS: usize = 5;
 
 /// The depth of the clearest stack that is centred in `core`, and may reach well beyond it.
-pub(super) fn depth_around(texture: &Texture, core: &Range<usize>) -> Option<usize> {
+pub(in crate::burst) fn depth_around(
+    series: &NormalisedSeries,
+    core: &Range<usize>,
+) -> Option<usize> {
     let reach = 2 * core.len();
-    let bounds = core.start.saturating_sub(reach)..texture.points.len().min(core.end + reach);
-    let stride = bounds.len().div_ceil(MOST_POINTS).max(1);
+    let bounds = core.start.saturating_sub(reach)..series.points.len().min(core.end + reach);
+    let stride = bounds.len().div_ceil(MAX_POINTS).max(1);
     let points: Vec<Point> =
-        texture.points.get(bounds.clone())?.chunks_exact(stride).map(mean).collect();
+        series.points.get(bounds.clone())?.chunks_exact(stride).map(mean).collect();
     let sums = running_sums(&points);
     let cell = |point: usize| bounds.start + point * stride;
-    let lags = SHORTEST_LAYER.div_ceil(stride).max(3)..=core.len() / stride / FEWEST_LAYERS;
+    let lags = SHORTEST_LAYER.div_ceil(stride).max(3)..=core.len() / stride / MIN_LAYERS;
     let tried = lags.filter_map(|lag| {
         let (gain, run) = best_run(&points, &sums, lag, |middle| core.contains(&cell(middle)))?;
-        (2 * run.len() >= (2 * FEWEST_LAYERS - 3) * lag)
+        (2 * run.len() >= (2 * MIN_LAYERS - 3) * lag)
             .then(|| (gain, cell(run.start)..cell(run.end + lag)))
     });
     let (_, cells) = tried.max_by(|a, b| a.0.total_cmp(&b.0))?;
     let layers =
-        (cells.len() as f64 / layer_cells(&texture.points[cells.clone()])?).round() as usize;
-    (layers >= FEWEST_LAYERS).then_some(layers)
+        (cells.len() as f64 / layer_cells(&series.points[cells.clone()])?).round() as usize;
+    (layers >= MIN_LAYERS).then_some(layers)
 }
 
 /// The lag that found a stack can span several layers, and is a whole number, which a layer is not.
@@ -81,8 +85,8 @@ fn best_run(
         let level =
             std::array::from_fn(|lane| (sums[at + lag][lane] - sums[at][lane]) / lag as f32);
         let variation = distance(&points[at], &level).min(distance(&points[at + lag], &level));
-        ALIKE * variation - distance(&points[at], &points[at + lag]) - TOLL
+        ALIKE * variation - distance(&points[at], &points[at + lag]) - PENALTY
     };
     let gains = (0..points.len().checked_sub(lag)?).map(gain);
-    streak::best(gains, |run| is_wanted((run.start + run.end - 1 + lag) / 2))
+    subarray::max_subarray(gains, |run| is_wanted((run.start + run.end - 1 + lag) / 2))
 }

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::grid::{Channel, Grid};
+use crate::burst::signal::cumulative::{Channel, CumulativeCounters};
 use crate::class::Class;
 
 const CELL_BUSY_MS: f64 = 0.4;
@@ -13,7 +13,7 @@ const UNITS: [(Channel, &str); 9] = [
     (Channel::Read, "DRAM read"),
     (Channel::Write, "DRAM write"),
     (Channel::Instructions, "instruction"),
-    (Channel::Special, "special-function"),
+    (Channel::Xu, "special-function"),
     (Channel::Integer, "integer"),
     (Channel::Fp32, "FP32"),
     (Channel::Fp64, "FP64"),
@@ -23,34 +23,35 @@ const UNITS: [(Channel, &str); 9] = [
 const FLOOR_PCT: f64 = 0.5;
 /// Neither miners nor renderers use FP64. Only hashing saturates the integer units and leaves the rest.
 const SOME_FP64_PCT: f32 = 1.0;
-const HASHING_PCT: (f32, f32) = (75.0, 25.0);
-const FEWEST_CELLS: usize = 25;
+const HASHING_MIN_INTEGER_PCT: f32 = 75.0;
+const HASHING_MAX_FLOAT_PCT: f32 = 25.0;
+const MIN_CELLS: usize = 25;
 pub(crate) const COLUMNS: usize = 3 * UNITS.len() + 1;
 
 /// Levels over the busy time. How long the card waited for its host is left out, since any kind
 /// of work can wait.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Mix {
+pub(crate) struct PipeUtilisation {
     levels_pct: [f32; UNITS.len()],
     /// The deviation of each level's logarithm.
-    swings: [f32; UNITS.len()],
+    log_std: [f32; UNITS.len()],
     launches_per_ms: f32,
 }
 
-impl Mix {
+impl PipeUtilisation {
     /// One for each of `parts` equal parts of the work, if there is enough of it.
-    pub(super) fn of(samples: &Grid, parts: usize) -> Vec<Self> {
-        let each = (samples.whole()[Channel::Busy] / CELL_BUSY_MS) as usize / parts;
-        if each < FEWEST_CELLS {
+    pub(in crate::burst) fn of(samples: &CumulativeCounters, parts: usize) -> Vec<Self> {
+        let each = (samples.whole()[Channel::SmActiveMs] / CELL_BUSY_MS) as usize / parts;
+        if each < MIN_CELLS {
             return Vec::new();
         }
-        let grid = samples.along(each * parts, |totals| totals[Channel::Busy]);
+        let grid = samples.along(each * parts, |totals| totals[Channel::SmActiveMs]);
         (0..parts).map(|part| Self::within(&grid, part * each..(part + 1) * each)).collect()
     }
 
-    fn within(grid: &Grid, cells: Range<usize>) -> Self {
+    fn within(grid: &CumulativeCounters, cells: Range<usize>) -> Self {
         let level = |channel, cells: Range<usize>| {
-            grid.sum(channel, cells.clone()) / grid.sum(Channel::Busy, cells)
+            grid.sum(channel, cells.clone()) / grid.sum(Channel::SmActiveMs, cells)
         };
         let swing = |channel| {
             let logs = cells.clone().map(|at| (level(channel, at..at + 1).abs() + FLOOR_PCT).ln());
@@ -60,7 +61,7 @@ impl Mix {
         };
         Self {
             levels_pct: UNITS.map(|(channel, _)| level(channel, cells.clone()) as f32),
-            swings: UNITS.map(|(channel, _)| swing(channel) as f32),
+            log_std: UNITS.map(|(channel, _)| swing(channel) as f32),
             launches_per_ms: level(Channel::Launches, cells.clone()) as f32,
         }
     }
@@ -69,13 +70,14 @@ impl Mix {
     pub(crate) fn row(&self) -> Vec<f32> {
         let logs = self.levels_pct.map(|pct| (pct + FLOOR_PCT as f32).ln());
         let launches = (self.launches_per_ms + 0.01).ln();
-        [&logs[..], &logs.map(|log| log - logs[3]), &self.swings, &[launches]].concat()
+        [&logs[..], &logs.map(|log| log - logs[3]), &self.log_std, &[launches]].concat()
     }
 
     /// The kind of work that it must be, if it is not ML.
-    pub(crate) fn tell_tale(&self) -> Option<Class> {
+    pub(crate) fn class_by_rule(&self) -> Option<Class> {
         let [tensor, _, _, _, special, integer, fp32, fp64, _] = self.levels_pct;
-        let is_hashing = integer >= HASHING_PCT.0 && tensor + special + fp32 <= HASHING_PCT.1;
+        let is_hashing =
+            integer >= HASHING_MIN_INTEGER_PCT && tensor + special + fp32 <= HASHING_MAX_FLOAT_PCT;
         (fp64 >= SOME_FP64_PCT).then_some(Class::Hpc).or(is_hashing.then_some(Class::Mining))
     }
 

@@ -3,18 +3,18 @@
 use std::array::from_fn;
 use std::ops::{Range, RangeInclusive};
 
-use crate::burst::grid::{Channel, Grid, Totals};
-use crate::burst::levels::{self, BUSY, LANES, Lanes, quick_ln, tamed};
+use crate::burst::signal::cumulative::{Channel, CumulativeCounters, Totals};
+use crate::burst::signal::levels::{self, BUSY, Channels, LEVELS, clip_or_zero, quick_ln};
 
 const BINS: usize = 6;
 const FLOOR_PCT: f32 = 0.3;
 /// The least that a forward pass can hold and still show a shape.
-const FEWEST_LAUNCHES: f64 = 8.0;
+const MIN_LAUNCHES: f64 = 8.0;
 const SHORTEST_MS: f64 = 0.8;
-pub(super) const NARROWEST: f64 = 9.0;
+pub(in crate::burst) const NARROWEST: f64 = 9.0;
 /// The backward pass's length, and the pause before it, in forward lengths.
-pub(super) const STRETCH: RangeInclusive<f64> = 0.95..=3.2;
-pub(super) const PAUSE: RangeInclusive<f64> = 0.0..=0.3;
+pub(in crate::burst) const STRETCH: RangeInclusive<f64> = 0.95..=3.2;
+pub(in crate::burst) const PAUSE: RangeInclusive<f64> = 0.0..=0.3;
 /// What a backward pass does, over what its forward pass did. The low ends are those of LoRA or of a
 /// padded forward pass, and the high ends those of checkpointing.
 const BOUNDS: [(Channel, RangeInclusive<f64>); 4] = [
@@ -24,36 +24,36 @@ const BOUNDS: [(Channel, RangeInclusive<f64>); 4] = [
     (Channel::Read, 0.9..=f64::INFINITY),
 ];
 /// The logs of the usual levels, in the order of the channels.
-const USUAL: Lanes = [2.0, 2.5, 2.0, 3.0, 0.5, 2.0, 2.0, -1.0, 3.0, 3.0, 0.0];
+const USUAL: Channels = [2.0, 2.5, 2.0, 3.0, 0.5, 2.0, 2.0, -1.0, 3.0, 3.0, 0.0];
 const GROUPS: usize = 8;
-pub(super) const INPUTS: usize = GROUPS * LANES + 3;
+pub(in crate::burst) const INPUTS: usize = GROUPS * LEVELS + 3;
 
 /// Where the halves lie in a grid.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Halves {
+pub(in crate::burst) struct StepCandidate {
     /// The end of the forward half.
-    pub(super) pivot: f64,
-    pub(super) width: f64,
-    pub(super) pause: f64,
-    pub(super) stretch: f64,
+    pub(in crate::burst) pivot: f64,
+    pub(in crate::burst) width: f64,
+    pub(in crate::burst) pause: f64,
+    pub(in crate::burst) stretch: f64,
 }
 
-impl Halves {
-    pub(super) fn forward(&self) -> Range<f64> {
+impl StepCandidate {
+    pub(in crate::burst) fn forward(&self) -> Range<f64> {
         self.pivot - self.width..self.pivot
     }
 
-    pub(super) fn backward(&self) -> Range<f64> {
+    pub(in crate::burst) fn backward(&self) -> Range<f64> {
         let start = self.pivot + self.pause * self.width;
         start..start + self.stretch * self.width
     }
 
-    pub(super) fn whole(&self) -> Range<f64> {
+    pub(in crate::burst) fn whole(&self) -> Range<f64> {
         self.forward().start..self.backward().end
     }
 
     /// With the pivot, the width, the pause or the stretch changed, by `size` of a coarse step.
-    pub(super) fn nudged(&self, which: usize, size: f64) -> Self {
+    pub(in crate::burst) fn nudged(&self, which: usize, size: f64) -> Self {
         match which {
             0 => Self { pivot: self.pivot + 0.1 * size * self.width, ..*self },
             1 => Self { width: self.width * (0.13 * size).exp(), ..*self },
@@ -63,11 +63,11 @@ impl Halves {
     }
 
     /// `None` if they cannot be a step, which is far cheaper to tell than to score.
-    pub(super) fn inputs(&self, grid: &Grid) -> Option<[f32; INPUTS]> {
+    pub(in crate::burst) fn inputs(&self, grid: &CumulativeCounters) -> Option<[f32; INPUTS]> {
         let fits = self.width >= NARROWEST && self.pivot >= self.width;
         let fits = fits && self.whole().end <= grid.cells() as f64;
         (fits && STRETCH.contains(&self.stretch) && PAUSE.contains(&self.pause)).then_some(())?;
-        let total = |places: Range<f64>| grid.between(&places);
+        let total = |positions: Range<f64>| grid.between(&positions);
         let (forward, backward) = (total(self.forward()), total(self.backward()));
         is_plausible(&forward, &backward).then_some(())?;
         let (Range { start, end }, beyond) = (self.whole(), self.width / 3.0);
@@ -80,10 +80,10 @@ impl Halves {
         let straight = spread(|bin, lane| first_bins[bin][lane] - second_bins[bin][lane]);
         let first_spread = spread(|bin, lane| first_bins[bin][lane]);
         let second_spread = spread(|bin, lane| second_bins[bin][lane]);
-        let rise = |to: &Lanes, from: &Lanes, lane: usize| {
+        let rise = |to: &Channels, from: &Channels, lane: usize| {
             (to[lane] - to[BUSY] - from[lane] + from[BUSY]).clamp(-2.0, 2.0)
         };
-        let groups: [Lanes; GROUPS] = [
+        let groups: [Channels; GROUPS] = [
             from_fn(|lane| match lane {
                 BUSY => 2.0 * (second[BUSY] - first[BUSY]) - 1.2,
                 _ => 3.0 * rise(&second, &first, lane),
@@ -97,19 +97,20 @@ impl Halves {
             from_fn(|lane| rise(&after, &second, lane)),
         ];
         let mut inputs = [0.0; INPUTS];
-        inputs[..GROUPS * LANES].copy_from_slice(groups.as_flattened());
-        inputs[GROUPS * LANES] = 0.5 * (first[Channel::Launches as usize] - 4.5);
-        inputs[GROUPS * LANES + 1] = 0.5 * (quick_ln(forward[Channel::Active] as f32) - 1.9);
-        let balance = |half: &Lanes| half[Channel::Read as usize] - half[Channel::Write as usize];
-        inputs[GROUPS * LANES + 2] =
+        inputs[..GROUPS * LEVELS].copy_from_slice(groups.as_flattened());
+        inputs[GROUPS * LEVELS] = 0.5 * (first[Channel::Launches as usize] - 4.5);
+        inputs[GROUPS * LEVELS + 1] = 0.5 * (quick_ln(forward[Channel::NonIdleMs] as f32) - 1.9);
+        let balance =
+            |half: &Channels| half[Channel::Read as usize] - half[Channel::Write as usize];
+        inputs[GROUPS * LEVELS + 2] =
             steadiness(balance(&second) - balance(&first), &first_bins, &second_bins);
-        Some(inputs.map(tamed))
+        Some(inputs.map(clip_or_zero))
     }
 }
 
 /// The rise in reads for each write, over how much the mirrored pairs disagree. It is the best
 /// single sign, and under LoRA nearly the only one.
-fn steadiness(rise: f32, first: &[Lanes; BINS], second: &[Lanes; BINS]) -> f32 {
+fn steadiness(rise: f32, first: &[Channels; BINS], second: &[Channels; BINS]) -> f32 {
     let (mut sums, mut squares) = ([0.0_f32; 3], 0.0);
     for (first, second) in first.iter().zip(second.iter().rev()) {
         let [reads, writes, instructions] = [Channel::Read, Channel::Write, Channel::Instructions]
@@ -124,31 +125,31 @@ fn steadiness(rise: f32, first: &[Lanes; BINS], second: &[Lanes; BINS]) -> f32 {
 }
 
 /// Makes the inputs those of a burst that lacks this channel.
-pub(super) fn without(inputs: &mut [f32; INPUTS], lane: usize) {
-    inputs.iter_mut().skip(lane).step_by(LANES).take(GROUPS).for_each(|input| *input = 0.0);
+pub(in crate::burst) fn without(inputs: &mut [f32; INPUTS], lane: usize) {
+    inputs.iter_mut().skip(lane).step_by(LEVELS).take(GROUPS).for_each(|input| *input = 0.0);
 }
 
 fn is_plausible(forward: &Totals, backward: &Totals) -> bool {
     let floored =
-        |half: &Totals, channel| half[channel] + f64::from(FLOOR_PCT) * half[Channel::Busy];
+        |half: &Totals, channel| half[channel] + f64::from(FLOOR_PCT) * half[Channel::SmActiveMs];
     let ratio = |channel| floored(backward, channel) / floored(forward, channel);
-    forward[Channel::Launches] >= FEWEST_LAUNCHES
-        && forward[Channel::Active] >= SHORTEST_MS
+    forward[Channel::Launches] >= MIN_LAUNCHES
+        && forward[Channel::NonIdleMs] >= SHORTEST_MS
         && BOUNDS.iter().all(|(channel, bounds)| bounds.contains(&ratio(*channel)))
 }
 
-fn bins(grid: &Grid, half: Range<f64>) -> [Lanes; BINS] {
+fn bins(grid: &CumulativeCounters, half: Range<f64>) -> [Channels; BINS] {
     let edges: [Totals; BINS + 1] =
         from_fn(|edge| grid.at(half.start + (half.end - half.start) * edge as f64 / BINS as f64));
     from_fn(|bin| levels::logs(&(edges[bin + 1] - edges[bin]), FLOOR_PCT))
 }
 
-/// For each lane, the log of a value's deviation over the bins.
+/// For each channel, the log of a value's deviation over the bins.
 #[inline]
-fn spread(value: impl Fn(usize, usize) -> f32) -> Lanes {
-    let (mut sums, mut squares) = ([0.0; LANES], [0.0; LANES]);
+fn spread(value: impl Fn(usize, usize) -> f32) -> Channels {
+    let (mut sums, mut squares) = ([0.0; LEVELS], [0.0; LEVELS]);
     for bin in 0..BINS {
-        for lane in 0..LANES {
+        for lane in 0..LEVELS {
             sums[lane] += value(bin, lane) / BINS as f32;
             squares[lane] += value(bin, lane).powi(2) / BINS as f32;
         }

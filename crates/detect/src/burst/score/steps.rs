@@ -4,21 +4,18 @@
 //! and reads back what the forward pass wrote. So two stretches are cut into bins and paired in
 //! mirror order, and a small net scores their ratios and how well the pairs agree.
 
-mod fit;
-mod halves;
-
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use gpuwarden_learn::MilMlp;
 use serde::{Deserialize, Serialize};
 
-use self::halves::{Halves, INPUTS, NARROWEST};
-use super::grid::{Channel, Effort, Grid};
-use super::padding;
-use super::texture::CELLS_PER_SAMPLE;
+use crate::burst::score::candidate::{INPUTS, NARROWEST, StepCandidate};
+use crate::burst::signal::cumulative::{Channel, CumulativeCounters, WorkAxis};
+use crate::burst::signal::padding;
+use crate::burst::signal::series::CELLS_PER_SAMPLE;
 
-const CLOCK: Effort = Effort { launches: 0.25, arithmetic: 0.5 };
+pub(in crate::burst) const AXIS: WorkAxis = WorkAxis { launches: 0.25, arithmetic: 0.5 };
 /// The first scan's widths, pivots in a width, and stretches. Its best matches are then refined.
 const WIDER: f64 = 1.3;
 const PIVOTS: f64 = 5.0;
@@ -34,64 +31,64 @@ const WIDTH_MERIT: f32 = 0.5;
 
 /// A forward pass and a backward pass, in milliseconds from the burst's start.
 #[derive(Clone, Debug)]
-pub(super) struct Mirror {
-    pub(super) forward: Range<f64>,
-    pub(super) backward: Range<f64>,
+pub(in crate::burst) struct StepMatch {
+    pub(in crate::burst) forward: Range<f64>,
+    pub(in crate::burst) backward: Range<f64>,
     /// Both, in the grid that they were found in.
-    pub(super) places: Range<f64>,
+    pub(in crate::burst) positions: Range<f64>,
     /// The log of the odds that they are a training step.
-    pub(super) score: f32,
-    pub(super) launches: f64,
+    pub(in crate::burst) score: f32,
+    pub(in crate::burst) launches: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Matcher(MilMlp<INPUTS>);
+pub(in crate::burst) struct StepDetector(pub(in crate::burst) MilMlp<INPUTS>);
 
-type Scored = (f32, Halves);
+type Scored = (f32, StepCandidate);
 
-/// The samples on the clock that mirrors are looked for on.
-pub(super) fn grid_for(samples: &Grid) -> Grid {
-    padding::discounted(samples)
-        .by_effort((CELLS_PER_SAMPLE * samples.active_cells()).max(1), CLOCK)
+/// The samples on the axis that mirrors are looked for on.
+pub(in crate::burst) fn grid_for(samples: &CumulativeCounters) -> CumulativeCounters {
+    padding::discounted(samples).resampled((CELLS_PER_SAMPLE * samples.active_cells()).max(1), AXIS)
 }
 
-impl Matcher {
-    pub(super) fn is_valid(&self) -> bool {
+impl StepDetector {
+    pub(in crate::burst) fn is_valid(&self) -> bool {
         self.0.is_valid()
     }
 
     /// Matches that do not overlap, the best first.
-    pub(super) fn find(&self, grid: &Grid) -> Vec<Mirror> {
+    pub(in crate::burst) fn find(&self, grid: &CumulativeCounters) -> Vec<StepMatch> {
         let widths = std::iter::successors(Some(NARROWEST), |width| Some(width * WIDER));
         let mut found = Vec::new();
         for width in widths.take_while(|width| 2.0 * width < grid.cells() as f64) {
-            let ranked = apart(self.scan(grid, width)).into_iter().enumerate();
+            let ranked = suppress_overlaps(self.scan(grid, width)).into_iter().enumerate();
             let best =
                 ranked.take_while(|(rank, (score, _))| *rank < REFINED || *score >= PROMISING);
             found.extend(best.map(|(_, start)| self.refined(grid, start)));
         }
-        let when = |places: Range<f64>| {
-            grid.at(places.start)[Channel::Time]..grid.at(places.end)[Channel::Time]
+        let when = |positions: Range<f64>| {
+            grid.at(positions.start)[Channel::Time]..grid.at(positions.end)[Channel::Time]
         };
-        let mirror = |(score, halves): Scored| Mirror {
+        let mirror = |(score, halves): Scored| StepMatch {
             forward: when(halves.forward()),
             backward: when(halves.backward()),
-            places: halves.whole(),
+            positions: halves.whole(),
             score,
             launches: grid.between(&halves.whole())[Channel::Launches],
         };
-        apart(found).into_iter().map(mirror).collect()
+        suppress_overlaps(found).into_iter().map(mirror).collect()
     }
 
-    fn scored(&self, grid: &Grid, halves: Halves) -> Option<Scored> {
+    fn scored(&self, grid: &CumulativeCounters, halves: StepCandidate) -> Option<Scored> {
         Some((self.0.score(&halves.inputs(grid)?), halves))
     }
 
     /// For each pivot, the best backward half that follows.
-    fn scan(&self, grid: &Grid, width: f64) -> Vec<Scored> {
+    fn scan(&self, grid: &CumulativeCounters, width: f64) -> Vec<Scored> {
         let best = |number: usize| {
             let pivot = width + number as f64 * width / PIVOTS;
-            let tried = STRETCHES.map(|stretch| Halves { pivot, width, pause: 0.0, stretch });
+            let tried =
+                STRETCHES.map(|stretch| StepCandidate { pivot, width, pause: 0.0, stretch });
             let scored = tried.into_iter().filter_map(|halves| self.scored(grid, halves));
             scored.max_by(|a, b| a.0.total_cmp(&b.0))
         };
@@ -103,7 +100,7 @@ impl Matcher {
         found
     }
 
-    fn refined(&self, grid: &Grid, mut best: Scored) -> Scored {
+    fn refined(&self, grid: &CumulativeCounters, mut best: Scored) -> Scored {
         for (size, which) in [1.0, 0.5].into_iter().flat_map(|size| (0..4).map(move |w| (size, w)))
         {
             let tried = [size, -size].map(|size| self.scored(grid, best.1.nudged(which, size)));
@@ -114,7 +111,7 @@ impl Matcher {
 }
 
 /// The best matches that do not overlap by more than a bin, the best first.
-fn apart(mut found: Vec<Scored>) -> Vec<Scored> {
+fn suppress_overlaps(mut found: Vec<Scored>) -> Vec<Scored> {
     let merit = |(score, halves): &Scored| score + WIDTH_MERIT * halves.width.ln() as f32;
     found.sort_by_cached_key(|scored| (-1e4 * merit(scored)) as i64);
     // By their ends, the starts of those that are kept.

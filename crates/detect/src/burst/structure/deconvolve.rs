@@ -1,28 +1,28 @@
 //! Works out what each kernel of a loop does, however short it is.
 //!
 //! Each sample holds the kernels between two counts of launches. Its edges fall on other kernels in
-//! every turn of a steady loop, so least squares gives the running totals at each kernel.
+//! every iteration of a steady loop, so least squares gives the running totals at each kernel.
 
 use std::array::from_fn;
 
-use super::grid::{Channel, Grid};
-use super::levels::Lanes;
+use crate::burst::signal::cumulative::{Channel, CumulativeCounters};
+use crate::burst::signal::levels::Channels;
 
 /// What it counts for, beside one sample, that a kernel differs from the next.
 const SMOOTHING: f32 = 0.3;
 const ROUNDS: usize = 300;
 
 /// A sample: the kernels that it starts and ends in, and how far it is from their even share.
-type Equation = (usize, usize, Lanes);
+type Equation = (usize, usize, Channels);
 
-/// The totals of each kernel, in a turn of so many that starts wherever the burst did. Noise can
+/// The totals of each kernel, in an iteration of so many that starts wherever the burst did. Noise can
 /// leave one with less than nothing, and its neighbours with that much more.
-pub(super) fn of(samples: &Grid, launches: usize) -> Vec<Lanes> {
+pub(in crate::burst) fn of(samples: &CumulativeCounters, launches: usize) -> Vec<Channels> {
     let whole = samples.whole();
-    let even: Lanes = whole.lanes().map(|total| total / whole[Channel::Launches] as f32);
+    let even: Channels = whole.channels().map(|total| total / whole[Channel::Launches] as f32);
     let kernel = |edge: usize| samples.sum(Channel::Launches, 0..edge) as usize % launches;
     let equation = |cell: usize| {
-        let own: Lanes = samples.within(cell..cell + 1).lanes();
+        let own: Channels = samples.within(cell..cell + 1).channels();
         let excess = from_fn(|l| own[l] - even[l] * own[Channel::Launches as usize]);
         (kernel(cell), kernel(cell + 1), excess)
     };
@@ -33,11 +33,12 @@ pub(super) fn of(samples: &Grid, launches: usize) -> Vec<Lanes> {
 }
 
 /// For each kernel, how far the running totals are ahead of an even pace. By conjugate gradients,
-/// with each lane going its own way.
-fn solve(equations: &[Equation], launches: usize) -> Vec<Lanes> {
-    let add = |to: &mut Lanes, times: f32, more: &Lanes| *to = from_fn(|l| to[l] + times * more[l]);
-    let gather = |difference: &dyn Fn(&Equation) -> Lanes| {
-        let mut sums = vec![Lanes::default(); launches];
+/// with each channel going its own way.
+fn solve(equations: &[Equation], launches: usize) -> Vec<Channels> {
+    let add =
+        |to: &mut Channels, times: f32, more: &Channels| *to = from_fn(|l| to[l] + times * more[l]);
+    let gather = |difference: &dyn Fn(&Equation) -> Channels| {
+        let mut sums = vec![Channels::default(); launches];
         for equation in equations {
             let difference = difference(equation);
             add(&mut sums[equation.0], -1.0, &difference);
@@ -45,38 +46,48 @@ fn solve(equations: &[Equation], launches: usize) -> Vec<Lanes> {
         }
         sums
     };
-    let dot = |a: &[Lanes], b: &[Lanes]| {
+    let dot = |a: &[Channels], b: &[Channels]| {
         let pairs = a.iter().zip(b);
-        pairs.fold(Lanes::default(), |sum, (a, b)| from_fn(|l| sum[l] + a[l] * b[l]))
+        pairs.fold(Channels::default(), |sum, (a, b)| from_fn(|l| sum[l] + a[l] * b[l]))
     };
-    let ratio = |a: Lanes, b: Lanes| -> Lanes { from_fn(|l| a[l] / (b[l] + f32::MIN_POSITIVE)) };
-    let (mut found, mut rest) = (vec![Lanes::default(); launches], gather(&|equation| equation.2));
-    let (mut way, mut error) = (rest.clone(), dot(&rest, &rest));
+    let ratio =
+        |a: Channels, b: Channels| -> Channels { from_fn(|l| a[l] / (b[l] + f32::MIN_POSITIVE)) };
+    let (mut found, mut residual) =
+        (vec![Channels::default(); launches], gather(&|equation| equation.2));
+    let (mut direction, mut error) = (residual.clone(), dot(&residual, &residual));
     let solved = error.map(|error| 1e-8 * error);
     for _ in 0..ROUNDS {
         if !error.iter().zip(&solved).any(|(error, solved)| error > solved) {
             break;
         }
-        let mut effect = gather(&|&(from, to, _)| from_fn(|l| way[to][l] - way[from][l]));
-        effect.iter_mut().zip(bends(&bends(&way))).for_each(|(to, b)| add(to, SMOOTHING, &b));
-        let stride = ratio(error, dot(&way, &effect));
-        let stride: Lanes = from_fn(|l| if error[l] <= solved[l] { 0.0 } else { stride[l] });
+        let mut effect =
+            gather(&|&(from, to, _)| from_fn(|l| direction[to][l] - direction[from][l]));
+        effect
+            .iter_mut()
+            .zip(second_differences(&second_differences(&direction)))
+            .for_each(|(to, b)| add(to, SMOOTHING, &b));
+        let alpha = ratio(error, dot(&direction, &effect));
+        let alpha: Channels = from_fn(|l| if error[l] <= solved[l] { 0.0 } else { alpha[l] });
         for at in 0..launches {
-            found[at] = from_fn(|l| found[at][l] + stride[l] * way[at][l]);
-            rest[at] = from_fn(|l| rest[at][l] - stride[l] * effect[at][l]);
+            found[at] = from_fn(|l| found[at][l] + alpha[l] * direction[at][l]);
+            residual[at] = from_fn(|l| residual[at][l] - alpha[l] * effect[at][l]);
         }
-        let before = std::mem::replace(&mut error, dot(&rest, &rest));
-        let kept = ratio(error, before);
-        way.iter_mut().zip(&rest).for_each(|(w, rest)| *w = from_fn(|l| rest[l] + kept[l] * w[l]));
+        let before = std::mem::replace(&mut error, dot(&residual, &residual));
+        let beta = ratio(error, before);
+        direction
+            .iter_mut()
+            .zip(&residual)
+            .for_each(|(w, residual)| *w = from_fn(|l| residual[l] + beta[l] * w[l]));
     }
     found
 }
 
 /// Second differences, in a series that repeats.
-fn bends(series: &[Lanes]) -> Vec<Lanes> {
+fn second_differences(series: &[Channels]) -> Vec<Channels> {
     let near = |at: usize| &series[at % series.len()];
-    let bend = |at: usize| from_fn(|l| near(at - 1)[l] - 2.0 * near(at)[l] + near(at + 1)[l]);
-    (series.len()..2 * series.len()).map(bend).collect()
+    let second_difference =
+        |at: usize| from_fn(|l| near(at - 1)[l] - 2.0 * near(at)[l] + near(at + 1)[l]);
+    (series.len()..2 * series.len()).map(second_difference).collect()
 }
 
 #[cfg(test)]
@@ -85,7 +96,7 @@ mod tests {
     use rand_chacha::ChaCha8Rng;
 
     use super::*;
-    use crate::burst::grid::Totals;
+    use crate::burst::signal::cumulative::Totals;
 
     #[test]
     fn kernels_are_told_apart_though_every_sample_holds_many() {
@@ -97,7 +108,7 @@ mod tests {
             (totals[Channel::Launches], launched) = (count as f64, launched + count);
             totals
         };
-        let found = of(&Grid::of_cells((0..5000).map(sample)), 31);
+        let found = of(&CumulativeCounters::of_cells((0..5000).map(sample)), 31);
         for (kernel, totals) in found.iter().enumerate() {
             let error = f64::from(totals[Channel::Tensor as usize]) - truth(kernel);
             assert!(error.abs() < 0.2, "{kernel}: {error}");

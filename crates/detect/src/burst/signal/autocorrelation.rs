@@ -1,0 +1,33 @@
+//! How much a series resembles itself at each lag, by FFT.
+
+use realfft::RealFftPlanner;
+
+use super::series::Point;
+
+/// A burst must hold this many steps for them to be counted.
+const MIN_STEPS: f32 = 2.2;
+
+/// For each lag, the correlation of the two parts that overlap.
+pub(in crate::burst) fn autocorrelation(points: &[Point]) -> Option<Vec<f32>> {
+    let lags = (points.len() as f32 / MIN_STEPS) as usize;
+    let length = (points.len() + lags).next_power_of_two().max(2);
+    let mut planner = RealFftPlanner::<f32>::new();
+    let (forward, inverse) = (planner.plan_fft_forward(length), planner.plan_fft_inverse(length));
+    let (mut bins, mut power) = (forward.make_output_vec(), forward.make_output_vec());
+    for lane in 0..Point::default().len() {
+        let mut series = forward.make_input_vec();
+        series.iter_mut().zip(points).for_each(|(value, point)| *value = point[lane]);
+        forward.process(&mut series, &mut bins).ok()?;
+        power.iter_mut().zip(&bins).for_each(|(sum, bin)| sum.re += bin.norm_sqr());
+    }
+    let mut products = inverse.make_output_vec();
+    inverse.process(&mut power, &mut products).ok()?;
+    let energy = |point: &Point| f64::from(point.iter().map(|value| value * value).sum::<f32>());
+    let mut overlap = 2.0 * points.iter().map(energy).sum::<f64>();
+    let correlate = |lag: usize| {
+        let acf = 2.0 * f64::from(products[lag]) / length as f64 / overlap;
+        overlap -= energy(&points[lag]) + energy(&points[points.len() - 1 - lag]);
+        acf as f32
+    };
+    Some((0..lags).map(correlate).collect())
+}
