@@ -112,7 +112,7 @@ impl FineCorpus {
             }
             curve.push(curve_point(&held_out));
         }
-        let by_split = |v: &FineVerdict| Some(format!("{} ({})", v.set, v.split.name()));
+        let by_split = |v: &FineVerdict| Some(format!("{} ({})", v.set, v.split.label()));
         let by_framework = |v: &FineVerdict| v.framework.map(str::to_owned);
         Ok(FineEvaluation {
             scores: grouped(&verdicts, by_split, FineScore::of),
