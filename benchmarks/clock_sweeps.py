@@ -20,6 +20,8 @@ HKBU = {
     "gtx1080ti": "gtx1080ti-dvfs-real",
     "v100": "v100-dvfs-real",
 }
+# No design is tried on this sweep. It is written to a folder of its own, and scored once.
+SEALED = "gtx1080ti"
 MIX = "mem_gl int_add int_bw flt_mul int_mul flt_div sp_fun mem_loc int_div flt_add"
 # These sweeps hold the memory clock still and do not give it, so it serves only as a label.
 A100_MEMORY_MHZ, V100_MEMORY_MHZ = 1215, 877
@@ -142,7 +144,9 @@ def main() -> None:
     schedule = clocks / "HKBU-HPML+GPU-DVFS-Job-Schedule/csvs"
     measurements = clocks / "yifueve+energaizer-ispass26-artifact/test/data/measurements"
     sweeps = {
-        f"counters/{name}": hkbu(raw / f"{stem}-Performance-Power.csv.gz")
+        f"{'sealed' if name == SEALED else 'counters'}/{name}": hkbu(
+            raw / f"{stem}-Performance-Power.csv.gz"
+        )
         for name, stem in HKBU.items()
     } | {
         "static/v100-synergy": synergy(provided / "testing-data"),
