@@ -19,7 +19,9 @@ webhooks:
       - name: asks-for-a-gpu
         expression: >-
           (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
-          c.?resources.?limits.orValue({}).exists(name, name.startsWith('nvidia.com/')))
+          c.?resources.?limits.orValue({}).exists(name, name.startsWith('nvidia.com/'))) ||
+          has(object.spec.resourceClaims) &&
+          object.metadata.?annotations.orValue({}).exists(key, key.startsWith('gpuwarden/'))
     sideEffects: NoneOnDryRun
     failurePolicy: Ignore
     timeoutSeconds: 5
@@ -44,7 +46,9 @@ webhooks:
       - name: asks-for-a-gpu
         expression: >-
           (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
-          c.?resources.?limits.orValue({}).exists(name, name.startsWith('nvidia.com/')))
+          c.?resources.?limits.orValue({}).exists(name, name.startsWith('nvidia.com/'))) ||
+          has(object.spec.resourceClaims) &&
+          object.metadata.?annotations.orValue({}).exists(key, key.startsWith('gpuwarden/'))
     sideEffects: None
     failurePolicy: Ignore
     timeoutSeconds: 5

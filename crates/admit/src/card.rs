@@ -47,6 +47,12 @@ impl Readings {
         self.mean(Signal::GpuUtilization)
     }
 
+    /// The activity of the memory and of each arithmetic unit that is read, added up.
+    pub(crate) fn work_pct(&self) -> Option<f64> {
+        let pipes = PIPES.iter().filter_map(|&pipe| self.mean(pipe));
+        Some(self.mean(Signal::DramActive)? + pipes.sum::<f64>()).filter(|&pct| pct > 0.0)
+    }
+
     /// What bounds the kernels, while any run.
     pub(crate) fn bound(&self) -> Option<Bound> {
         let busy = self.busy_pct().filter(|&pct| pct > IDLE_PCT)? / 100.0;

@@ -1,7 +1,8 @@
 //! Predicts what a job needs, and whether it may share a GPU.
 //!
 //! A [`Job`] and any [`Evidence`] of it give a [`Demand`]. A [`Policy`] weighs that against each
-//! [`Card`], and gives a [`Decision`].
+//! [`Card`], and gives a [`Decision`]. It shares a card only if an upper bound on the slowdown, from a
+//! [`BoundFactor`], keeps the budget.
 //!
 //! On one machine, [`GpuSnapshot`]s supply the cards, and [`Reservations`] remember the decisions.
 //! In a cluster, [`kube`] does both from what the agents and the API server say.
@@ -19,6 +20,7 @@
 
 #![forbid(unsafe_code)]
 
+mod bound;
 mod card;
 mod decide;
 mod demand;
@@ -33,6 +35,7 @@ mod reservations;
 mod slowdown;
 mod trace;
 
+pub use bound::BoundFactor;
 pub use card::{Card, Occupant, Readings, Tenant};
 pub use decide::{Answer, Decision, Policy, Recheck, Review};
 pub use demand::{Bound, Demand, Evidence};

@@ -129,12 +129,13 @@ impl Observed {
                 .find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
         };
         // A process without a name has a PID from outside this container.
-        let processes = processes.iter().map(|process| {
+        let jobs = processes.iter().filter(|process| !card.mode.is_server(process.name.as_deref()));
+        let processes = jobs.map(|process| {
             let own = Some(process.pid).filter(|_| process.name.is_some() && proc.is_some());
             let lineage = iter::successors(own, parent).take(MAX_ANCESTORS).collect();
             GpuProcess { used_mb: process.mem_used_mb, lineage }
         });
-        GpuSnapshot { card, processes: processes.collect() }
+        GpuSnapshot { processes: processes.collect(), card }
     }
 }
 

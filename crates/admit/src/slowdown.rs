@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bound, Demand, Pairs};
+use crate::{Bound, Demand};
 
 /// Enough for the shares of time to settle to within a thousandth.
 const ROUNDS: usize = 30;
@@ -13,6 +13,8 @@ const ROUNDS: usize = 30;
 /// kernel of a lighter job then waits. That stretched them up to this much on an H100.
 const SATURATING: f64 = 0.8;
 const STARVED: f64 = 10.0;
+/// Linux cuts `nvidia-cuda-mps-server` to this.
+const MPS_SERVER: &str = "nvidia-cuda-mps";
 
 /// How the jobs on a card take turns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,14 +80,19 @@ impl Mode {
         delays.iter().map(|delay| 100.0 * delay).collect()
     }
 
-    /// The worst that any of the jobs fares: as measured if they are a known pair, and nothing if
-    /// that pair failed.
-    pub(crate) fn worst_pct(self, jobs: &[Demand], pairs: Option<&Pairs>) -> Option<f64> {
-        let slowdowns =
-            match pairs.filter(|pairs| pairs.mode == self).and_then(|pairs| pairs.of(jobs)) {
-                Some(pair) => pair.slowdown_pct?.into(),
-                None => self.slowdowns_pct(jobs),
-            };
-        Some(slowdowns.into_iter().fold(0.0, f64::max))
+    /// The worst slowdown among copies of one job. They have the same period, so under time slicing
+    /// they can fall into step and stay there, with every kernel beside one of each other copy.
+    pub fn lockstep_pct(self, jobs: &[Demand]) -> f64 {
+        let delay = |job: &Demand| {
+            let copies = jobs.iter().filter(|other| job.name.is_some() && other.name == job.name);
+            100.0 * job.busy() * copies.count().saturating_sub(1) as f64
+        };
+        jobs.iter().filter(|_| self == Self::TimeSlicing).map(delay).fold(0.0, f64::max)
+    }
+
+    /// Whether a process of this name only serves the others, and is no job.
+    pub(crate) fn is_server(self, name: Option<&str>) -> bool {
+        let program = name.and_then(|name| name.rsplit('/').next());
+        self == Self::Mps && program.is_some_and(|program| program.starts_with(MPS_SERVER))
     }
 }

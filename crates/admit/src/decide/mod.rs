@@ -9,7 +9,7 @@ use std::fmt;
 use gpuwarden_trace::{Gpu, Signal};
 use serde::Serialize;
 
-use crate::{Card, Demand, Pairs};
+use crate::{BoundFactor, Card, Demand, Pairs, bound};
 
 const MAX_PAIR_REASONS: usize = 4;
 
@@ -43,11 +43,26 @@ pub struct Policy {
     pub max_power_pct: f64,
     /// Measured slowdowns, which replace the estimate for those pairs.
     pub pairs: Option<Pairs>,
+    /// What turns an expected slowdown into its upper bound, on each card that was measured.
+    pub factors: Vec<BoundFactor>,
+}
+
+/// The worst that any job on a card fares.
+#[derive(Clone, Copy)]
+pub(crate) struct Slowdown {
+    expected_pct: f64,
+    pub(crate) bound_pct: f64,
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { budget_pct: 15.0, max_temperature_c: 85.0, max_power_pct: 95.0, pairs: None }
+        Self {
+            budget_pct: 15.0,
+            max_temperature_c: 85.0,
+            max_power_pct: 95.0,
+            pairs: None,
+            factors: BoundFactor::SHIPPED.into(),
+        }
     }
 }
 
@@ -70,6 +85,8 @@ pub struct Review {
     pub jobs: Option<usize>,
     /// The worst that any job there would fare.
     pub expected_slowdown_pct: Option<f64>,
+    /// Its upper bound.
+    pub slowdown_bound_pct: Option<f64>,
 }
 
 /// The answer, with all that led to it.
@@ -85,6 +102,8 @@ pub struct Decision {
     pub card: Option<usize>,
     /// The worst that any job on that GPU will fare; for `wait`, on the best GPU.
     pub expected_slowdown_pct: Option<f64>,
+    /// Its upper bound, which is what must keep the budget.
+    pub slowdown_bound_pct: Option<f64>,
     /// The most that is allowed.
     pub budget_pct: f64,
     /// Whether these GPUs could take the job if they were empty, if any can be read.
@@ -116,7 +135,7 @@ impl Policy {
         let order = |&at: &usize| {
             (
                 gpus[at].jobs == Some(0),
-                gpus[at].expected_slowdown_pct.map(f64::to_bits),
+                gpus[at].slowdown_bound_pct.map(f64::to_bits),
                 gpus[at].free_mb,
             )
         };
@@ -143,20 +162,30 @@ impl Policy {
         };
         let assumed = (demand.busy_pct.is_none() && demand.solitude().is_none())
             .then_some("It is taken to keep a GPU busy all the time. Give `busy_pct` or a recording if it leaves gaps.");
-        let more = [demand.solitude(), assumed, why].into_iter().flatten().map(str::to_owned);
+        let is_unmeasured = |at: &usize| {
+            gpus[*at].slowdown_bound_pct > gpus[*at].expected_slowdown_pct
+                && bound::measured(&self.factors, &cards[*at]).is_none()
+        };
+        let weighed = || (0..cards.len()).filter(|&at| card.is_none_or(|chosen| chosen == at));
+        let unmeasured = weighed().find(is_unmeasured).map(|_| {
+            "No pairs of jobs were measured on this kind of card in this mode, so the slowdown's bound is the widest. Measure the jobs and give `--pairs` to share more."
+        });
+        let more =
+            [demand.solitude(), assumed, unmeasured, why].into_iter().flatten().map(str::to_owned);
         let measured = self.pairs.iter().flat_map(|pairs| {
-            let weighed = (0..cards.len()).filter(|&at| card.is_none_or(|chosen| chosen == at));
-            let shared = weighed.map(|at| &cards[at]).filter(|card| !card.jobs().is_empty());
+            let shared = weighed().map(|at| &cards[at]).filter(|card| !card.jobs().is_empty());
             let explain =
                 |card: &Card| pairs.explain(&[card.jobs(), vec![demand.clone()]].concat(), card);
             BTreeSet::from_iter(shared.map(explain)).into_iter().take(MAX_PAIR_REASONS)
         });
-        let best_pct = gpus.iter().filter_map(|gpu| gpu.expected_slowdown_pct).reduce(f64::min);
+        let estimated = weighed().filter_map(|at| Some((gpus[at].slowdown_bound_pct?, &gpus[at])));
+        let best = estimated.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, review)| review);
         Decision {
             decision,
             gpu: card.map(|at| cards[at].gpu.clone()),
             card,
-            expected_slowdown_pct: card.map_or(best_pct, |at| gpus[at].expected_slowdown_pct),
+            expected_slowdown_pct: best.and_then(|review| review.expected_slowdown_pct),
+            slowdown_bound_pct: best.and_then(|review| review.slowdown_bound_pct),
             budget_pct: self.budget_pct,
             ever_fits,
             reasons: demand.reasons.iter().cloned().chain(more).chain(measured).collect(),
@@ -180,13 +209,27 @@ impl Policy {
             }
             jobs.push(demand.clone());
             self.check_power(now)?;
-            self.check_budget(now.mode.worst_pct(&jobs, self.pairs.as_ref()))
+            self.check_budget(self.slowdown(&jobs, now))
         };
         let objection = check().err();
         Recheck { demand, objection }
     }
 
-    fn review(&self, demand: &Demand, card: &Card) -> Review {
+    /// As measured if the jobs are a known pair, and nothing if that pair failed.
+    pub(crate) fn slowdown(&self, jobs: &[Demand], card: &Card) -> Option<Slowdown> {
+        let pairs = self.pairs.as_ref().filter(|pairs| pairs.mode == card.mode);
+        let worst = |each_pct: &[f64]| each_pct.iter().copied().fold(0.0, f64::max);
+        let [expected_pct, bound_pct] = match pairs.and_then(|pairs| pairs.of(jobs)) {
+            Some(pair) => [worst(&pair.slowdown_pct?); 2],
+            None => {
+                let pct = worst(&card.mode.slowdowns_pct(jobs));
+                [pct, (bound::factor(&self.factors, card) * pct).max(card.mode.lockstep_pct(jobs))]
+            }
+        };
+        Some(Slowdown { expected_pct: tenths(expected_pct), bound_pct: tenths(bound_pct) })
+    }
+
+    pub(crate) fn review(&self, demand: &Demand, card: &Card) -> Review {
         let vitals = card.vitals().ok();
         let mut review = Review {
             gpu: card.gpu.clone(),
@@ -196,8 +239,12 @@ impl Policy {
             busy_pct: vitals.map(|(.., busy_pct)| tenths(busy_pct)),
             jobs: vitals.map(|_| card.jobs().len()),
             expected_slowdown_pct: None,
+            slowdown_bound_pct: None,
         };
-        let outcome = self.check(demand, card, &mut review.expected_slowdown_pct);
+        let mut slowdown = None;
+        let outcome = self.check(demand, card, &mut slowdown);
+        review.expected_slowdown_pct = slowdown.map(|own| own.expected_pct);
+        review.slowdown_bound_pct = slowdown.map(|own| own.bound_pct);
         review.suits = outcome.is_ok();
         review.reason = outcome.map_or_else(|objection| objection, str::to_owned);
         review
@@ -207,7 +254,7 @@ impl Policy {
         &self,
         demand: &Demand,
         card: &Card,
-        slowdown_pct: &mut Option<f64>,
+        slowdown: &mut Option<Slowdown>,
     ) -> Result<&'static str, String> {
         let (total_mb, ..) = card.vitals()?;
         card.closed.clone().map_or(Ok(()), Err)?;
@@ -231,12 +278,11 @@ impl Policy {
             return Err(format!("the job needs {needed_mb} MiB, and {free_mb} are free"));
         }
         jobs.push(demand.clone());
-        let worst_pct = card.mode.worst_pct(&jobs, self.pairs.as_ref());
-        *slowdown_pct = worst_pct.map(tenths);
+        *slowdown = self.slowdown(&jobs, card);
         if is_empty {
             return Ok("it is empty");
         }
-        self.check_budget(worst_pct)?;
+        self.check_budget(*slowdown)?;
         self.check_power(card).map(|()| "there is room beside what runs there")
     }
 
@@ -260,10 +306,10 @@ impl Policy {
         }
     }
 
-    fn check_budget(&self, worst_pct: Option<f64>) -> Result<(), String> {
-        let pct = tenths(worst_pct.ok_or("this pair of jobs failed when it was measured")?);
+    fn check_budget(&self, slowdown: Option<Slowdown>) -> Result<(), String> {
+        let pct = slowdown.ok_or("this pair of jobs failed when it was measured")?.bound_pct;
         refuse_if(pct > self.budget_pct, || {
-            format!("a job would slow by {pct}%, over the budget of {}%", self.budget_pct)
+            format!("a job could slow by {pct}%, over the budget of {}%", self.budget_pct)
         })
     }
 }

@@ -3,7 +3,7 @@ use gpuwarden_trace::Signal::{self, *};
 use proptest::prelude::*;
 
 use super::{Answer, Policy};
-use crate::{Bound, Card, Demand, Mode, Occupant, Pairs, Tenant};
+use crate::{Bound, BoundFactor, Card, Demand, Mode, Occupant, Pairs, Tenant};
 
 const HEALTHY: [(Signal, f64); 7] = [
     (MemTotal, 40_000.0),
@@ -23,6 +23,7 @@ fn card(changes: &[(Signal, f64)]) -> Card {
         sample.set(signal, value);
     }
     card.readings.add(&sample);
+    card.gpu.name = Some("NVIDIA H100 80GB HBM3".into());
     card
 }
 
@@ -63,7 +64,7 @@ fn time_slicing_gains_only_from_gaps_and_mps_from_unlike_work() {
 #[test]
 fn under_mps_a_light_job_is_kept_from_one_that_could_starve_it() {
     let jobs = [job(1, Bound::Latency, 12.0), job(1, Bound::Compute, 97.0)];
-    let worst_pct = |mode: Mode| mode.worst_pct(&jobs, None).unwrap();
+    let worst_pct = |mode: Mode| mode.slowdowns_pct(&jobs).into_iter().fold(0.0, f64::max);
     assert!(worst_pct(Mode::TimeSlicing) < 25.0 && worst_pct(Mode::Mps) > 100.0);
 }
 
@@ -73,6 +74,44 @@ fn a_card_in_use_is_filled_before_an_empty_one() {
     let decision = Policy::default().decide(&light(), &cards);
     assert_eq!((decision.decision, decision.card), (Answer::Share, Some(2)));
     assert_eq!(decision.expected_slowdown_pct, Some(4.7));
+}
+
+#[test]
+fn the_bound_and_not_the_estimate_must_keep_the_budget() {
+    let beside = job(8000, Bound::Compute, 30.0);
+    let decision = Policy::default().decide(&beside, &[holding(beside.clone(), card(&[]))]);
+    assert!(decision.expected_slowdown_pct < Some(15.0), "{decision:?}");
+    assert_eq!(decision.decision, Answer::Wait);
+}
+
+#[test]
+fn copies_of_one_job_are_taken_to_fall_into_step() {
+    let named = |name: &str| Demand { name: Some(name.into()), ..light() };
+    assert_eq!(answer(&named("a"), holding(named("b"), card(&[]))), Answer::Share);
+    assert_eq!(answer(&named("a"), holding(named("a"), card(&[]))), Answer::Wait);
+}
+
+#[test]
+fn a_card_or_mode_that_was_never_measured_gets_the_widest_bound() {
+    let decide = |name: Option<&str>, busy_pct| {
+        let own = job(8000, Bound::Compute, busy_pct);
+        let mut card = holding(own.clone(), card(&[]));
+        card.gpu.name = name.map(str::to_owned);
+        let decision = Policy::default().decide(&own, &[card]);
+        (decision.decision, decision.reasons.concat().contains("No pairs of jobs were measured"))
+    };
+    assert_eq!(decide(Some("NVIDIA H200"), 20.0), (Answer::Share, false));
+    for name in [None, Some("NVIDIA A100-SXM4-40GB"), Some("Tesla V100-SXM2-16GB")] {
+        assert_eq!(decide(name, 20.0), (Answer::Wait, true), "{name:?}");
+        assert_eq!(decide(name, 10.0), (Answer::Share, true), "{name:?}");
+    }
+}
+
+#[test]
+fn a_factor_needs_enough_pairs_and_covers_nine_in_ten() {
+    assert_eq!(BoundFactor::fit([3.0; 8]), None);
+    assert_eq!(BoundFactor::fit([0.5; 9]), Some(1.0));
+    assert_eq!(BoundFactor::fit((1..=99).map(f64::from)), Some(90.0));
 }
 
 #[test]

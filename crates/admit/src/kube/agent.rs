@@ -27,6 +27,7 @@ pub struct AgentGpuStatus {
 
 #[derive(Clone, Debug, Deserialize)]
 pub(super) struct Process {
+    pub(super) name: Option<String>,
     pub(super) mem_used_mb: Option<u64>,
     pub(super) namespace: Option<String>,
     pub(super) pod: Option<String>,

@@ -3,17 +3,18 @@
 //! A pod that exists is its own reservation, so a restart loses none. Until the API server lists
 //! it, an assumed pod stands in for it, and expires if the pod never comes.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use gpuwarden_trace::Signal;
 use serde_json::Value;
 
-use super::agent::Process;
+use super::claim::{Claim, SharedNode};
+use super::history::{History, Look, Resident};
 use super::node::Node;
 use super::pod::Pod;
 use super::{AgentGpuStatus, GPU, RESERVATION, SLOWDOWN, edit};
-use crate::{Answer, Card, Decision, Demand, Evidence, Mode, Occupant, Policy, Predictor, Tenant};
+use crate::{Answer, Card, Decision, Demand, Evidence, Mode, Policy, Predictor};
 
 /// An older view is no view.
 const STALE: Duration = Duration::from_secs(30);
@@ -32,16 +33,10 @@ pub struct Snapshot {
     pub gpus: Vec<AgentGpuStatus>,
 }
 
-/// A pod that has been let in, or is about to be.
-struct Claim {
-    demand: Demand,
-    /// Nothing, if the device plugin chooses.
-    gpu: Option<String>,
-    node: Option<String>,
-    /// Its namespace and name.
-    pod: Option<[String; 2]>,
-    /// For an assumed pod.
-    expires: Option<Instant>,
+/// A decision, and the cards that the pod may then be given.
+struct Placement {
+    decision: Decision,
+    gpus: Vec<String>,
 }
 
 /// The webhook's whole state.
@@ -60,6 +55,8 @@ pub struct Cluster {
     waiting: Vec<Value>,
     /// By [`version`], so that a listed pod's description is not parsed again at every look.
     demands: BTreeMap<String, Demand>,
+    pins_cards: bool,
+    history: History,
 }
 
 impl Cluster {
@@ -77,7 +74,15 @@ impl Cluster {
             claims,
             waiting,
             demands,
+            pins_cards: false,
+            history: History::default(),
         }
+    }
+
+    /// Has it choose each pod's card, through `NVIDIA_VISIBLE_DEVICES`. That works only with the
+    /// device plugin's `envvar` strategy. Otherwise it chooses the node, and the plugin the card.
+    pub fn pinning_cards(self, pins_cards: bool) -> Self {
+        Self { pins_cards, ..self }
     }
 
     /// Takes in a newer view.
@@ -88,32 +93,77 @@ impl Cluster {
         (self.seen, self.nodes) = (Some(now), nodes);
         self.views.push_front(gpus);
         self.views.truncate(VIEWS);
-        self.claims.retain(|_, claim| claim.expires > Some(now));
+        let (assumed, mut before): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            std::mem::take(&mut self.claims)
+                .into_iter()
+                .partition(|(_, claim)| claim.expires > Some(now));
+        self.claims = assumed;
         pods.retain(|pod| {
             !matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
                 && Pod(pod).gpu_count() > 0
         });
-        let known = |pod| Some((version(pod)?, self.listed_demand(pod)));
+        let known = |pod| Some((version(pod)?, self.described(pod)));
         self.demands = pods.iter().map(Pod).filter_map(known).collect();
         let (waiting, admitted): (Vec<_>, Vec<_>) =
             pods.into_iter().partition(|pod| Pod(pod).is_gated());
         self.waiting = waiting;
         self.waiting.sort_by_key(|pod| pod["metadata"]["creationTimestamp"].to_string());
+        let processes = self.views.front().into_iter().flatten().flat_map(|own| {
+            own.processes.iter().filter_map(|process| {
+                Some(([process.namespace.clone()?, process.pod.clone()?], own.gpu.uuid.clone()?))
+            })
+        });
+        let mut seen_on = BTreeMap::from_iter(processes);
         for pod in admitted.iter().map(Pod) {
             let text = |value: &Value| value.as_str().map(str::to_owned);
             let names =
                 ["namespace", "name"].map(|key| text(&pod.0["metadata"][key]).unwrap_or_default());
             let exclusive = pod.decision() != Some(&Answer::Share.to_string());
             self.claims.remove(pod.annotation(RESERVATION).unwrap_or_default());
+            let (job, demand) = self.demand(pod);
+            let gpus = pod.annotation(GPU).into_iter().flat_map(|all| all.split(','));
+            // A pod keeps its card between processes, but its successor of the same name does not.
+            let id =
+                format!("{}/{}", names.join("/"), pod.annotation(RESERVATION).unwrap_or_default());
             let claim = Claim {
-                demand: Demand { exclusive, ..self.listed_demand(pod) },
-                gpu: pod.annotation(GPU).map(str::to_owned),
+                job,
+                demand: Demand { exclusive, ..demand },
+                gpus: gpus.map(str::to_owned).collect(),
+                is_pinned: pod.is_pinned(),
+                seen_on: seen_on.remove(&names).or_else(|| before.remove(&id)?.seen_on),
                 node: text(&pod.0["spec"]["nodeName"]),
-                pod: Some(names.clone()),
+                pod: Some(names),
                 expires: None,
             };
-            self.claims.insert(names.join("/"), claim);
+            self.claims.insert(id, claim);
         }
+        let looks = self.looks();
+        self.history.observe(looks, &self.policy, now);
+    }
+
+    /// Each card that can be read, and runs nothing but listed pods.
+    fn looks(&self) -> Vec<Look> {
+        let by_pod =
+            BTreeMap::from_iter(self.claims.values().filter_map(|c| Some((c.pod.clone()?, c))));
+        let modes = self.nodes.iter().map(Node).map(|node| (node.name(), node.strategy()));
+        let modes = BTreeMap::from_iter(modes);
+        let look = |own: &AgentGpuStatus| {
+            let mode = modes.get(own.gpu.host.as_deref()?)?.unwrap_or_default();
+            let processes = own.processes.iter().filter(|p| !mode.is_server(p.name.as_deref()));
+            let pods = processes.map(|p| Some([p.namespace.clone()?, p.pod.clone()?]));
+            let resident = |pod: &[String; 2]| {
+                by_pod
+                    .get(pod)
+                    .map(|claim| Resident { job: claim.job.clone(), demand: claim.demand.clone() })
+            };
+            let pods = pods.collect::<Option<BTreeSet<_>>>().filter(|_| own.problem().is_none())?;
+            Some(Look {
+                card: Card { gpu: own.gpu.clone(), mode, ..Card::default() },
+                sample: own.sample(),
+                residents: pods.iter().map(resident).collect::<Option<_>>()?,
+            })
+        };
+        self.views.front().into_iter().flatten().filter_map(look).collect()
     }
 
     /// How many cards pods could be placed on, or nothing without a fresh view.
@@ -140,21 +190,31 @@ impl Cluster {
         is_dry_run: bool,
         now: Instant,
     ) -> Option<Value> {
-        (Pod(pod).gpu_count() > 0).then_some(())?;
+        Pod(pod).wants_gpu().then_some(())?;
         let mut new = pod.clone();
         edit::clear(&mut new);
         edit::annotate(&mut new, RESERVATION, id);
         let cleared = new.clone();
         let pod = Pod(&cleared);
-        let demand = self.demand(pod);
-        match self.place(pod, &demand, now) {
-            Ok((decision, container)) => {
-                edit::show_one_card(&mut new, container);
-                demand
-                    .vram_mb
-                    .into_iter()
-                    .for_each(|mb| edit::add_quota(&mut new, container, mb, &self.image));
-                self.apply(&mut new, &decision, now);
+        let (job, demand) = self.demand(pod);
+        let add_quota = |new: &mut Value, containers: &[usize]| {
+            if let Some(mb) = demand.vram_mb.filter(|_| !containers.is_empty()) {
+                edit::add_quota(new, containers, mb, &self.image);
+            }
+        };
+        match self.place(pod, &job, &demand, now) {
+            Ok((placement, container)) => {
+                if self.pins_cards {
+                    edit::pin(&mut new, container);
+                }
+                add_quota(&mut new, &[container]);
+                self.apply(&mut new, job, &placement, now);
+            }
+            Err((reason, _)) if pod.gpu_count() == 0 => {
+                let mut containers = pod.claimants();
+                containers.retain(|&at| !pod.hides_preload(at));
+                add_quota(&mut new, &containers);
+                edit::label(&mut new, Answer::Exclusive, demand.class, reason);
             }
             Err((reason, nodes)) => {
                 edit::label(&mut new, Answer::Exclusive, demand.class, reason);
@@ -164,8 +224,11 @@ impl Cluster {
                     edit::require_node(&mut new, &Vec::from_iter(nodes.iter().map(String::as_str)));
                 }
                 let claim = Claim {
+                    job,
                     demand,
-                    gpu: None,
+                    gpus: Vec::new(),
+                    is_pinned: false,
+                    seen_on: None,
                     node: None,
                     pod: None,
                     expires: Some(now + self.assume_for),
@@ -186,25 +249,32 @@ impl Cluster {
             // An earlier try at storing it may have failed.
             self.claims.remove(Pod(&pod).annotation(RESERVATION).unwrap_or_default());
             let Ok(request) = Pod(&pod).sole_request() else { continue };
-            let demand = self.listed_demand(Pod(&pod));
-            let decision =
-                self.policy.decide(&demand, &self.cards(Pod(&pod), request.resource, &demand, now));
-            if decision.gpu.is_some() {
+            let (job, demand) = self.demand(Pod(&pod));
+            let is_pinned = Pod(&pod).is_pinned();
+            let placement = self.decide(Pod(&pod), request.resource, &job, &demand, is_pinned, now);
+            if placement.decision.gpu.is_some() {
                 edit::ungate(&mut pod);
-                self.apply(&mut pod, &decision, now);
+                self.apply(&mut pod, job, &placement, now);
                 lifted.push(pod);
             }
         }
         lifted
     }
 
-    fn listed_demand(&self, pod: Pod) -> Demand {
-        let known = version(pod).and_then(|version| self.demands.get(&version));
-        known.cloned().unwrap_or_else(|| self.demand(pod))
+    fn described(&self, pod: Pod) -> Demand {
+        let known = version(pod).and_then(|version| self.demands.get(&version)).cloned();
+        known.unwrap_or_else(|| {
+            self.predictor.demand(&pod.job().unwrap_or_default(), &Evidence::default())
+        })
     }
 
-    fn demand(&self, pod: Pod) -> Demand {
-        self.predictor.demand(&pod.job().unwrap_or_default(), &Evidence::default())
+    /// The name that the pod recurs under, and its demand as described or as seen before.
+    fn demand(&self, pod: Pod) -> (String, Demand) {
+        let mut demand = self.described(pod);
+        let job = pod.recurring_name(demand.name.as_deref());
+        demand.name.get_or_insert_with(|| job.clone());
+        self.history.revise(&job, &mut demand);
+        (job, demand)
     }
 
     /// A decision and the container that it is for; or why the device plugin is left to choose, and
@@ -212,21 +282,22 @@ impl Cluster {
     fn place(
         &self,
         pod: Pod,
+        job: &str,
         demand: &Demand,
         now: Instant,
-    ) -> Result<(Decision, usize), (&'static str, Vec<String>)> {
+    ) -> Result<(Placement, usize), (&'static str, Vec<String>)> {
         let request = pod.sole_request().map_err(|reason| (reason, Vec::new()))?;
-        let decision = self.policy.decide(demand, &self.cards(pod, request.resource, demand, now));
-        if decision.gpu.is_some() {
-            return Ok((decision, request.at));
+        let placement = self.decide(pod, request.resource, job, demand, self.pins_cards, now);
+        if placement.decision.gpu.is_some() {
+            return Ok((placement, request.at));
         }
         let whole = Vec::from_iter(
             self.nodes_for(pod, request.resource)
-                .filter(|(_, mode)| mode.is_none())
+                .filter(|(node, mode)| mode.is_none() && !node.is_in_maintenance())
                 .map(|(node, _)| node),
         );
         let is_there = |claim: &&Claim| {
-            claim.gpu.is_none()
+            claim.gpus.is_empty()
                 && claim
                     .node
                     .as_deref()
@@ -240,7 +311,7 @@ impl Cluster {
         let is_one_free =
             whole.iter().map(|node| u64::from(node.offers(request.resource))).sum::<u64>()
                 > taken.sum();
-        match decision.ever_fits {
+        match placement.decision.ever_fits {
             None => Err((
                 "No shared GPU that it may run on can be read, so it is left to the device plugin.",
                 Vec::new(),
@@ -253,11 +324,12 @@ impl Cluster {
                 "No shared GPU can take it now, but a whole one is free.",
                 whole.iter().map(|node| node.name().to_owned()).collect(),
             )),
-            Some(true) => Ok((decision, request.at)),
+            Some(true) => Ok((placement, request.at)),
         }
     }
 
-    fn apply(&mut self, pod: &mut Value, decision: &Decision, now: Instant) {
+    fn apply(&mut self, pod: &mut Value, job: String, placement: &Placement, now: Instant) {
+        let Placement { decision, gpus } = placement;
         let reviews = decision
             .gpus
             .iter()
@@ -273,15 +345,18 @@ impl Cluster {
         let reason = Vec::from_iter(decision.reasons.iter().cloned().chain(reviews)).join(" ");
         edit::label(pod, decision.decision, decision.job.class, &reason);
         let Some(gpu) = &decision.gpu else { return edit::gate(pod) };
-        edit::annotate(pod, GPU, gpu.uuid.as_deref().unwrap_or_default());
+        edit::annotate(pod, GPU, &gpus.join(","));
         decision
             .expected_slowdown_pct
             .into_iter()
             .for_each(|pct| edit::annotate(pod, SLOWDOWN, &pct.to_string()));
         edit::require_node(pod, &[gpu.host.as_deref().unwrap_or_default()]);
         let claim = Claim {
+            job,
             demand: decision.reserved(),
-            gpu: gpu.uuid.clone(),
+            gpus: gpus.clone(),
+            is_pinned: Pod(pod).is_pinned(),
+            seen_on: None,
             node: gpu.host.clone(),
             pod: None,
             expires: Some(now + self.assume_for),
@@ -316,82 +391,76 @@ impl Cluster {
         nodes.map(move |node| (node, node.mode(resource, self.gpus_of(node).count())))
     }
 
-    /// The shared cards that the pod may run on.
-    fn cards(&self, pod: Pod, resource: &str, demand: &Demand, now: Instant) -> Vec<Card> {
-        let mut all = Vec::new();
-        for (node, mode) in
-            self.nodes_for(pod, resource).filter(|_| self.readable_gpus(now).is_some())
-        {
+    /// Chooses among the shared cards that the pod may run on.
+    fn decide(
+        &self,
+        pod: Pod,
+        resource: &str,
+        job: &str,
+        demand: &Demand,
+        is_pinned: bool,
+        now: Instant,
+    ) -> Placement {
+        let (mut all, mut alternatives) = (Vec::new(), Vec::new());
+        let is_fresh = self.readable_gpus(now).is_some();
+        for (node, mode) in self.nodes_for(pod, resource).filter(|_| is_fresh) {
             let Some(mode) = mode else { continue };
-            let gpus = Vec::from_iter(self.gpus_of(node));
-            let is_here = |claim: &Claim| {
-                claim.node.as_deref() == Some(node.name())
-                    || gpus.iter().any(|own| own.gpu.uuid.is_some() && own.gpu.uuid == claim.gpu)
-            };
-            let claims = Vec::from_iter(self.live_claims(now).filter(|(_, claim)| is_here(claim)));
-            let cards_used = |claim: &Claim| {
-                gpus.iter().filter(|own| own.processes.iter().any(|p| is_of(p, claim))).count()
-            };
-            let closed = if claims.len() >= node.offers(resource) as usize {
-                Some("the device plugin has no share of this node left")
-            } else {
-                let is_unseen = |claim: &Claim| {
-                    claim.gpu.is_none()
-                        && cards_used(claim) < claim.demand.gpus.unwrap_or(1) as usize
-                };
-                claims
-                    .iter()
-                    .any(|(_, claim)| is_unseen(claim))
-                    .then_some("a pod has a card of this node to itself, and has not shown which")
-            };
-            let replicas = f64::from(node.offers(resource)) / gpus.len() as f64;
-            let cards = gpus.iter().map(|own| self.card(own, mode, closed, &claims));
+            let (gpus, claims) = (self.gpus_of(node).collect(), self.live_claims(now));
+            let node = SharedNode::new(node, mode, node.offers(resource), gpus, claims);
+            let closed = node.closed(is_pinned);
+            let mut cards =
+                Vec::from_iter(node.gpus.iter().map(|own| self.card(&node, own, closed, job)));
             // Under MPS the plugin holds each pod to an equal part of the card's memory.
-            all.extend(cards.filter(|card| {
-                let part_mb =
-                    card.readings.highest(Signal::MemTotal).map(|mb| (mb / replicas) as u64);
-                mode != Mode::Mps || part_mb.is_none() || part_mb >= demand.vram_mb
-            }));
+            let is_too_small = |card: &Card| {
+                let share = node.gpus.len() as f64 / f64::from(node.replicas);
+                let part_mb = card.readings.highest(Signal::MemTotal).map(|mb| (mb * share) as u64);
+                part_mb.is_some() && part_mb < demand.vram_mb
+            };
+            if mode == Mode::Mps && cards.iter().any(is_too_small) {
+                continue;
+            }
+            let next = if is_pinned { Vec::new() } else { node.next_cards() };
+            self.leave_the_worst_open(&mut cards, &next, demand);
+            let next = Vec::from_iter(next.iter().map(|&at| cards[at].key()));
+            alternatives.extend(
+                cards.iter().map(|card| if is_pinned { vec![card.key()] } else { next.clone() }),
+            );
+            all.extend(cards);
         }
-        all
+        let decision = self.policy.decide(demand, &all);
+        let gpus = decision.card.map(|at| alternatives.swap_remove(at)).unwrap_or_default();
+        Placement { decision, gpus }
+    }
+
+    /// The plugin may hand out any of `next`, so a node is only as good as the worst of them.
+    fn leave_the_worst_open(&self, cards: &mut [Card], next: &[usize], demand: &Demand) {
+        let badness = |&at: &usize| {
+            let review = self.policy.review(demand, &cards[at]);
+            (!review.suits, review.slowdown_bound_pct.map(f64::to_bits), review.jobs)
+        };
+        let Some(worst) = next.iter().copied().rev().max_by_key(badness) else { return };
+        let reason =
+            format!("the device plugin may hand out GPU {}", cards[worst].gpu.index.unwrap_or(0));
+        for (_, card) in cards.iter_mut().enumerate().filter(|(at, _)| *at != worst) {
+            card.closed.get_or_insert_with(|| reason.clone());
+        }
     }
 
     fn card(
         &self,
+        node: &SharedNode,
         own: &AgentGpuStatus,
-        mode: Mode,
         closed: Option<&str>,
-        claims: &[(&String, &Claim)],
+        job: &str,
     ) -> Card {
-        let mut card = Card {
-            gpu: own.gpu.clone(),
-            problem: own.problem(),
-            closed: closed.map(str::to_owned),
-            mode,
-            ..Card::default()
-        };
-        self.views
-            .iter()
-            .flatten()
-            .filter(|past| past.gpu == own.gpu)
-            .for_each(|past| card.readings.add(&past.sample()));
-        let tenants = Vec::from_iter(
-            claims.iter().filter(|(_, claim)| claim.gpu.is_some() && claim.gpu == own.gpu.uuid),
-        );
-        card.tenants = tenants
-            .iter()
-            .map(|(id, claim)| Tenant { id: (*id).clone(), demand: claim.demand.clone() })
-            .collect();
-        for process in &own.processes {
-            let tenant = tenants
-                .iter()
-                .find(|(_, claim)| is_of(process, claim))
-                .map(|(id, _)| (*id).clone());
-            if tenant.is_none() && process.pod.is_some() {
-                card.closed.get_or_insert_with(|| "a pod that does not share is on it".into());
-            }
-            card.occupants.push(Occupant { used_mb: process.mem_used_mb, tenant });
-        }
+        let mut card = node.card(own);
+        let views = self.views.iter().flatten().filter(|past| past.gpu == own.gpu);
+        views.for_each(|past| card.readings.add(&past.sample()));
+        let is_repeat =
+            node.tenants(own).iter().any(|(_, claim)| self.history.broke_budget(job, &claim.job));
+        let repeat = is_repeat
+            .then_some("this job and one that runs there broke the budget together before");
+        card.closed = closed.or(repeat).map(str::to_owned).or(card.closed);
         card
     }
 }
@@ -400,10 +469,4 @@ impl Cluster {
 fn version(pod: Pod) -> Option<String> {
     let [uid, version] = ["uid", "resourceVersion"].map(|key| pod.0["metadata"][key].as_str());
     Some(format!("{}/{}", uid?, version?))
-}
-
-fn is_of(process: &Process, claim: &Claim) -> bool {
-    claim.pod.as_ref().is_some_and(|[namespace, pod]| {
-        process.namespace.as_ref() == Some(namespace) && process.pod.as_ref() == Some(pod)
-    })
 }

@@ -9,7 +9,7 @@ use crate::{Answer, Bound};
 const QUOTA: &str = "gpuwarden-quota";
 const FOLDER: &str = "/gpuwarden-quota";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
-const VISIBLE: [&str; 2] = ["NVIDIA_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"];
+const VISIBLE: &str = "NVIDIA_VISIBLE_DEVICES";
 /// A pod's terms are repeated for each node, so a pod with long ones is offered fewer nodes.
 const MAX_AFFINITY_BYTES: usize = 256 << 10;
 
@@ -46,7 +46,7 @@ fn library() -> String {
     format!("{FOLDER}/{}", gpuwarden_quota::LIBRARY)
 }
 
-fn from_annotation() -> Value {
+pub(super) fn from_annotation() -> Value {
     format!("metadata.annotations['{GPU}']").into()
 }
 
@@ -137,17 +137,22 @@ pub(super) fn avoid_sharers(pod: &mut Value) {
 }
 
 /// A pod's environment is fixed when it is created, but an annotation can be set later. So the
-/// container takes its card from one.
-pub(super) fn show_one_card(pod: &mut Value, container: usize) {
+/// container takes its card from one. `CUDA_VISIBLE_DEVICES` is not set: where the runtime ignores
+/// this variable, that one would hide the card that the pod really got.
+pub(super) fn pin(pod: &mut Value, container: usize) {
     let Some(container) = pod.pointer_mut(&format!("/spec/containers/{container}")) else { return };
     change_list(container, &["env"], |env| {
-        env.retain(|variable| !VISIBLE.iter().any(|name| variable["name"] == *name));
-        env.extend(VISIBLE.map(|name| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": from_annotation()}}})));
+        env.retain(|variable| {
+            variable["name"] != VISIBLE && variable["name"] != "CUDA_VISIBLE_DEVICES"
+        });
+        env.push(
+            json!({"name": VISIBLE, "valueFrom": {"fieldRef": {"fieldPath": from_annotation()}}}),
+        );
     });
 }
 
-/// An init container puts the library and its ledger in a volume, and the container preloads it.
-pub(super) fn add_quota(pod: &mut Value, container: usize, vram_mb: u64, image: &str) {
+/// An init container puts the library and its ledger in a volume, and the containers preload it.
+pub(super) fn add_quota(pod: &mut Value, containers: &[usize], vram_mb: u64, image: &str) {
     let mount = json!({"name": QUOTA, "mountPath": FOLDER});
     let resources = json!({"cpu": "100m", "memory": "64Mi"});
     // It runs again on the same volume if the pod's sandbox is restarted.
@@ -155,7 +160,7 @@ pub(super) fn add_quota(pod: &mut Value, container: usize, vram_mb: u64, image: 
         "name": QUOTA,
         "image": image,
         "command": ["gpuwarden", "run", "--force", format!("--vram={vram_mb}MiB"), format!("--install={FOLDER}")],
-        "env": [{"name": VISIBLE[0], "value": "void"}],
+        "env": [{"name": VISIBLE, "value": "void"}],
         "volumeMounts": [mount],
         "resources": {"requests": resources, "limits": resources},
         "securityContext": {
@@ -169,8 +174,15 @@ pub(super) fn add_quota(pod: &mut Value, container: usize, vram_mb: u64, image: 
     });
     push(pod, &["spec", "initContainers"], installer);
     push(pod, &["spec", "volumes"], json!({"name": QUOTA, "emptyDir": {}}));
-    let Some(container) = pod.pointer_mut(&format!("/spec/containers/{container}")) else { return };
-    push(container, &["volumeMounts"], mount);
+    for at in containers {
+        if let Some(container) = pod.pointer_mut(&format!("/spec/containers/{at}")) {
+            push(container, &["volumeMounts"], mount.clone());
+            preload(container);
+        }
+    }
+}
+
+fn preload(container: &mut Value) {
     change_list(container, &["env"], |env| {
         match env.iter_mut().rfind(|variable| variable["name"] == "LD_PRELOAD") {
             Some(own) => {

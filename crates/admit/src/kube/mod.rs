@@ -2,11 +2,14 @@
 //!
 //! Only the fields that matter are read, so fields from any version of Kubernetes pass through.
 //! [`Cluster`] holds the state and decides. `pod`, `node` and `agent` read its three kinds of
-//! input, and `edit` writes a decision into a pod.
+//! input, and `edit` writes a decision into a pod. `claim` works out which card each pod has or may
+//! get, and `history` remembers what the agents saw of recurring jobs.
 
 mod agent;
+mod claim;
 mod cluster;
 mod edit;
+mod history;
 mod node;
 mod pod;
 #[cfg(test)]

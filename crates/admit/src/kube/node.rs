@@ -8,6 +8,10 @@ use crate::Mode;
 
 /// Set by NVIDIA's feature discovery.
 const STRATEGY: &str = "nvidia.com/gpu.sharing-strategy";
+/// Set by the GPU Operator.
+const UPGRADE: &str = "nvidia.com/gpu-driver-upgrade-state";
+const PLUGIN: &str = "nvidia.com/gpu.deploy.device-plugin";
+const MIG_CHANGE: &str = "nvidia.com/mig.config.state";
 
 #[derive(Clone, Copy)]
 pub(super) struct Node<'a>(pub(super) &'a Value);
@@ -22,15 +26,29 @@ impl<'a> Node<'a> {
         count(&self.0["status"]["allocatable"][resource]).unwrap_or(0)
     }
 
+    /// How its label says that it shares.
+    pub(super) fn strategy(self) -> Option<Mode> {
+        self.0["metadata"]["labels"][STRATEGY].as_str()?.parse().ok()
+    }
+
     /// Nothing, where the plugin hands out whole cards. Without a label, its offering more GPUs
     /// than there are cards shows that it shares them.
     pub(super) fn mode(self, resource: &str, cards: usize) -> Option<Mode> {
         match self.0["metadata"]["labels"][STRATEGY].as_str() {
-            Some(strategy) => strategy.parse().ok(),
+            Some(_) => self.strategy(),
             None => {
                 (cards > 0 && self.offers(resource) as usize > cards).then_some(Mode::TimeSlicing)
             }
         }
+    }
+
+    /// Whether the GPU Operator is taking its cards away. They may be offered for a while yet. A node
+    /// that only waits for its turn to be upgraded still works.
+    pub(super) fn is_in_maintenance(self) -> bool {
+        let label = |key: &str| self.0["metadata"]["labels"][key].as_str().unwrap_or_default();
+        !matches!(label(UPGRADE), "" | "upgrade-required" | "upgrade-done")
+            || label(PLUGIN).contains("paused-for-")
+            || matches!(label(MIG_CHANGE), "pending" | "rebooting")
     }
 
     /// Whether the scheduler would put the pod here, going by readiness, selectors and taints.

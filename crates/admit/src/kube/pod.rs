@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{DECISION, GATE, GPU, JOB, REQUIRED, RESERVATION, VRAM, count, items};
+use super::{DECISION, GATE, GPU, JOB, REQUIRED, RESERVATION, VRAM, count, edit, items};
 use crate::{Error, Job, document};
 
 const WHOLE: &str = "nvidia.com/gpu";
@@ -36,6 +36,51 @@ impl<'a> Pod<'a> {
         items(&self.0["spec"]["schedulingGates"]).iter().any(|gate| gate["name"] == GATE)
     }
 
+    /// Whether it takes its card from the annotation that the webhook writes.
+    pub(super) fn is_pinned(self) -> bool {
+        let mut env = items(&self.0["spec"]["containers"]).iter().flat_map(|c| items(&c["env"]));
+        env.any(|variable| {
+            variable["valueFrom"]["fieldRef"]["fieldPath"] == edit::from_annotation()
+        })
+    }
+
+    /// What the pods of a recurring job have in common: the namespace, and the description's name or
+    /// else the pod's without what its controller added. A CronJob and an indexed Job add numbers.
+    pub(super) fn recurring_name(self, described: Option<&str>) -> String {
+        let text = |key: &str| self.0["metadata"][key].as_str();
+        let stem = text("generateName").map(|prefix| {
+            let mut parts = Vec::from_iter(prefix.split('-'));
+            while parts.len() > 1
+                && parts.pop_if(|part| part.bytes().all(|b| b.is_ascii_digit())).is_some()
+            {
+            }
+            parts.join("-")
+        });
+        let name = described.or(stem.as_deref()).or(text("name"));
+        format!("{}/{}", text("namespace").unwrap_or_default(), name.unwrap_or_default())
+    }
+
+    /// The containers that get a device through Dynamic Resource Allocation, in a pod that is
+    /// described to gpuwarden. A claim does not say what it is for, so nothing else shows a GPU.
+    pub(super) fn claimants(self) -> Vec<usize> {
+        let is_described =
+            [VRAM, JOB].iter().any(|key| !self.0["metadata"]["annotations"][key].is_null());
+        let all = items(&self.0["spec"]["containers"]);
+        (0..all.len())
+            .filter(|&at| is_described && !items(&all[at]["resources"]["claims"]).is_empty())
+            .collect()
+    }
+
+    /// Whether a container's `LD_PRELOAD` is out of sight, so that nothing can be added to it.
+    pub(super) fn hides_preload(self, container: usize) -> bool {
+        let mut env = items(&self.0["spec"]["containers"][container]["env"]).iter();
+        env.any(|variable| variable["name"] == "LD_PRELOAD" && variable.get("valueFrom").is_some())
+    }
+
+    pub(super) fn wants_gpu(self) -> bool {
+        self.gpu_count() > 0 || !self.claimants().is_empty()
+    }
+
     pub(super) fn requests(self) -> Vec<Request<'a>> {
         let mut all = Vec::new();
         for list in ["containers", "initContainers"] {
@@ -64,6 +109,11 @@ impl<'a> Pod<'a> {
     /// Its one request, or why the choice of a card is left to Kubernetes.
     pub(super) fn sole_request(self) -> Result<Request<'a>, &'static str> {
         let spec = &self.0["spec"];
+        if !items(&spec["resourceClaims"]).is_empty() {
+            return Err(
+                "Its resource claims decide where it runs, which only the scheduler can weigh.",
+            );
+        }
         let request = match <[Request; 1]>::try_from(self.requests()) {
             Ok([request]) if request.resource.starts_with(MIG) => {
                 return Err("A MIG instance is the pod's own.");
@@ -75,14 +125,11 @@ impl<'a> Pod<'a> {
         let is_spread = items(&spec["topologySpreadConstraints"])
             .iter()
             .any(|c| c["whenUnsatisfiable"] == "DoNotSchedule");
-        let is_unknown = |variable: &Value| {
-            variable["name"] == "LD_PRELOAD" && variable.get("valueFrom").is_some()
-        };
         if spec["nodeName"].as_str().is_some_and(|name| !name.is_empty()) {
             Err("It names its node, so it bypasses scheduling.")
         } else if has_rule("podAffinity") || has_rule("podAntiAffinity") || is_spread {
             Err("Its node depends on where other pods are, which only the scheduler can weigh.")
-        } else if items(&spec["containers"][request.at]["env"]).iter().any(is_unknown) {
+        } else if self.hides_preload(request.at) {
             Err("Its LD_PRELOAD comes from elsewhere, so the quota cannot be added.")
         } else {
             Ok(request)
@@ -128,7 +175,7 @@ pub(crate) fn job_in(object: &Value) -> Result<Job, Error> {
         .find(|pod| pod["spec"]["containers"].is_array());
     match pod.map(Pod) {
         None => Err(Error::new(format!("this {} holds no pod", object["kind"]))),
-        Some(pod) if pod.gpu_count() == 0 => Err(Error::new(format!(
+        Some(pod) if !pod.wants_gpu() => Err(Error::new(format!(
             "this pod asks for no GPU: no container has a limit of {WHOLE}"
         ))),
         Some(pod) => pod.job(),
@@ -140,15 +187,15 @@ pub(crate) fn job_in(object: &Value) -> Result<Job, Error> {
 pub fn validate(old: &Value, new: &Value) -> Result<(), Error> {
     let (old, new) = (Pod(old), Pod(new));
     if old.0.is_null() {
-        return if new.gpu_count() == 0 { Ok(()) } else { new.job().map(drop) };
+        return if new.wants_gpu() { new.job().map(drop) } else { Ok(()) };
     }
-    if old.decision().is_none() || old.gpu_count() == 0 {
+    if old.decision().is_none() || !old.wants_gpu() {
         return Ok(());
     }
     let is_lifted = old.is_gated() && !new.is_gated();
     if is_lifted && new.annotation(GPU).is_none() {
         return Err(Error::new(format!(
-            "without its gate this pod would start with no GPU. The webhook lifts {GATE} when it has one"
+            "no GPU has room for this pod yet. The webhook lifts {GATE} when one does"
         )));
     }
     let is_changed =

@@ -195,3 +195,172 @@ fn a_copy_of_a_pod_is_decided_afresh_and_keeps_its_own_preload() {
         "own.so:/gpuwarden-quota/libgpuwarden-quota.so"
     );
 }
+
+impl Scene {
+    fn with_cards(count: usize) -> Self {
+        let mut scene = Self::new();
+        let mut cards = vec![scene.agent["gpus"][0].clone(); count];
+        for (at, card) in cards.iter_mut().enumerate() {
+            (card["index"], card["uuid"]) = (at.into(), format!("GPU-{}", at + 1).into());
+        }
+        (scene.agent["gpus"], scene.nodes) = (cards.into(), vec![node("node1", "time-slicing", 8)]);
+        scene.list(&[]);
+        scene
+    }
+
+    /// Has the agent show these pods' processes on a card, and how busy they keep it.
+    fn show(&mut self, card: usize, pods: &[&Value], busy_pct: f64) {
+        let process = |pod: &&Value| json!({"namespace": "ml", "pod": pod["metadata"]["name"]});
+        self.agent["gpus"][card]["processes"] = pods.iter().map(process).collect();
+        self.agent["gpus"][card]["gpu_utilization_pct"] = busy_pct.into();
+    }
+
+    /// Runs these pods on the first card, and then ends them.
+    fn run(&mut self, pods: &[&Value], busy_pct: f64, minutes: u32) {
+        self.show(0, pods, busy_pct);
+        for _ in 0..=6 * minutes {
+            self.now += Duration::from_secs(10);
+            self.list(pods);
+        }
+        self.show(0, &[], 0.0);
+        (0..3).for_each(|_| self.list(&[]));
+    }
+
+    /// A run of a CronJob that says it is 10% busy.
+    fn start(&mut self, job: &str) -> Value {
+        let mut own = pod("8G");
+        own["metadata"]["generateName"] = format!("{job}-2881{}-", self.requests).into();
+        own["metadata"]["name"] = format!("{job}-2881{}-x7k2p", self.requests).into();
+        self.admit(&own)
+    }
+}
+
+fn decision(pod: &Value) -> &str {
+    pod["metadata"]["labels"][DECISION].as_str().unwrap()
+}
+
+fn variables(pod: &Value) -> Vec<&str> {
+    let env = pod["spec"]["containers"][1]["env"].as_array().unwrap();
+    env.iter().map(|variable| variable["name"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn a_pod_sees_whichever_card_the_plugin_gives_it_and_each_must_suit() {
+    let mut scene = Scene::with_cards(2);
+    let [first, second] = ["50G", "8G"].map(|vram| scene.admit(&pod(vram)));
+    assert_eq!(variables(&first), ["LD_PRELOAD"]);
+    assert_eq!(second["metadata"]["annotations"][GPU], "GPU-1,GPU-2");
+    assert_eq!(scene.ask(&pod("1G")), "wait", "neither has shown its card");
+    scene.show(1, &[&first], 10.0);
+    scene.show(0, &[&second], 10.0);
+    scene.list(&[&first, &second]);
+    assert_eq!(scene.ask(&pod("20G")), "share GPU-1,GPU-2");
+    assert_eq!(scene.ask(&pod("40G")), "wait", "it could be given the fuller card");
+    scene.show(0, &[], 0.0);
+    scene.show(1, &[], 0.0);
+    scene.list(&[&first]);
+    assert_eq!(scene.ask(&pod("70G")), "share GPU-1", "a pod keeps its card between processes");
+}
+
+#[test]
+fn a_pinned_pod_gets_one_card_and_is_counted_where_it_really_runs() {
+    let mut scene = Scene::with_cards(2);
+    scene.cluster = scene.cluster.pinning_cards(true);
+    let first = scene.admit(&pod("50G"));
+    assert_eq!(variables(&first), ["NVIDIA_VISIBLE_DEVICES", "LD_PRELOAD"]);
+    assert_eq!([scene.ask(&pod("20G")), scene.ask(&pod("40G"))], ["share GPU-1", "share GPU-2"]);
+    scene.show(1, &[&first], 10.0);
+    scene.list(&[&first]);
+    assert_eq!(scene.ask(&pod("40G")), "share GPU-1");
+}
+
+#[test]
+fn the_mps_server_is_no_job() {
+    for (strategy, name, expected) in [
+        ("mps", "nvidia-cuda-mps", "share GPU-1"),
+        ("mps", "/usr/bin/nvidia-cuda-mps-server", "share GPU-1"),
+        ("mps", "python", "wait"),
+        ("time-slicing", "nvidia-cuda-mps", "wait"),
+    ] {
+        let mut scene = Scene::new();
+        scene.nodes = vec![node("node1", strategy, 4)];
+        scene.agent["gpus"][0]["processes"] =
+            json!([{"name": name, "namespace": "gpu-operator", "pod": "mps-control-daemon-x"}]);
+        scene.list(&[]);
+        assert_eq!(scene.ask(&pod("8G")), expected, "{name} under {strategy}");
+    }
+}
+
+#[test]
+fn a_pod_waits_while_the_operator_takes_the_cards_away() {
+    for (key, value, expected) in [
+        ("nvidia.com/gpu-driver-upgrade-state", "pod-deletion-required", "wait"),
+        ("nvidia.com/gpu-driver-upgrade-state", "upgrade-done", "share GPU-1"),
+        ("nvidia.com/gpu.deploy.device-plugin", "paused-for-driver-upgrade", "wait"),
+        ("nvidia.com/mig.config.state", "pending", "wait"),
+        ("nvidia.com/mig.config.state", "success", "share GPU-1"),
+    ] {
+        let mut scene = Scene::new();
+        scene.nodes[0]["metadata"]["labels"][key] = value.into();
+        scene.list(&[]);
+        assert_eq!(scene.ask(&pod("8G")), expected, "{key}={value}");
+    }
+}
+
+#[test]
+fn a_pod_with_a_resource_claim_gets_its_quota_and_no_node() {
+    let (mut scene, mut own) = (Scene::new(), pod("8G"));
+    own["spec"]["resourceClaims"] = json!([{"name": "gpu", "resourceClaimName": "one"}]);
+    assert_eq!(scene.ask(&own), "exclusive");
+    own["spec"]["containers"][1]["resources"] = json!({"claims": [{"name": "gpu"}]});
+    let stored = scene.admit(&own);
+    assert_eq!((decision(&stored), variables(&stored)), ("exclusive", vec!["LD_PRELOAD"]));
+    assert_eq!(stored["spec"]["affinity"], Value::Null);
+    own["metadata"]["annotations"] = json!({});
+    assert_eq!(scene.cluster.admit(&own, "undescribed", false, scene.now), None);
+}
+
+#[test]
+fn what_an_agent_saw_of_a_job_replaces_what_it_says() {
+    for (seen_pct, expected) in [(90.0, "wait"), (12.0, "share"), (0.0, "share")] {
+        let mut scene = Scene::new();
+        let first = scene.start("train");
+        scene.run(&[&first], seen_pct, 1);
+        let again = scene.start("train");
+        let reason = again["metadata"]["annotations"]["gpuwarden/reason"].as_str().unwrap();
+        assert_eq!(reason.contains("as an agent saw it alone"), seen_pct > 0.0, "{reason}");
+        let mut other = pod("1G");
+        other["metadata"]["annotations"]["gpuwarden/job"] = "{busy_pct: 15}".into();
+        assert_eq!(decision(&scene.admit(&other)), expected, "{seen_pct}");
+    }
+}
+
+#[test]
+fn a_pair_that_broke_its_budget_is_not_repeated() {
+    // Each is 20% busy alone, so 30% together means that they run a third slower.
+    for (together_pct, minutes, expected) in
+        [(30.0, 3, "wait"), (30.0, 2, "share"), (39.0, 3, "share")]
+    {
+        let mut scene = Scene::new();
+        for job in ["train", "serve"] {
+            let alone = scene.start(job);
+            scene.run(&[&alone], 20.0, 1);
+        }
+        let [a, b] = ["train", "serve"].map(|job| scene.start(job));
+        scene.run(&[&a, &b], together_pct, minutes);
+        scene.start("serve");
+        assert_eq!(scene.ask(&pod("1G")), "share GPU-1", "any other job may join");
+        assert_eq!(decision(&scene.start("train")), expected, "{together_pct}% for {minutes} min");
+    }
+}
+
+#[test]
+fn a_pair_that_was_never_seen_alone_is_judged_by_how_busy_it_keeps_the_card() {
+    for (together_pct, expected) in [(100.0, "wait"), (25.0, "share")] {
+        let mut scene = Scene::new();
+        let [a, b] = ["train", "serve"].map(|job| scene.start(job));
+        scene.run(&[&a, &b], together_pct, 3);
+        scene.start("serve");
+        assert_eq!(decision(&scene.start("train")), expected, "{together_pct}");
+    }
+}

@@ -57,6 +57,9 @@ pub(crate) struct Args {
     /// How long to keep a place for a pod that the API server does not yet list
     #[arg(long, value_name = "TIME", value_parser = hold, default_value = "1m")]
     hold: Duration,
+    /// Choose each pod's card, and not only its node. Needs the device plugin's envvar strategy
+    #[arg(long)]
+    pin_cards: bool,
     #[command(flatten)]
     policy: PolicyFlags,
 }
@@ -97,7 +100,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         log: |line| output::note(line),
     };
     let cluster =
-        Cluster::new(args.policy.open(None)?, Predictor::shipped()?, args.image.clone(), args.hold);
+        Cluster::new(args.policy.open(None)?, Predictor::shipped()?, args.image.clone(), args.hold)
+            .pinning_cards(args.pin_cards);
     let interrupt = Interrupt::watch()?;
     let listener = gpuwarden_webhook::start(config, cluster)?;
     output::note(format_args!("Listening on {}", listener.url()));

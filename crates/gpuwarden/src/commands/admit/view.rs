@@ -11,13 +11,16 @@ use crate::show::{self, reports::paragraph};
 /// `share GPU 1`, or only the answer.
 pub(crate) fn headline(decision: &Decision) -> String {
     let place = decision.gpu.as_ref().map(|gpu| format!(" on GPU {}", show::number(gpu)));
-    let slowdown = decision.expected_slowdown_pct.filter(|_| decision.decision == Answer::Share);
-    let slowdown = slowdown.map(|pct| {
-        format!(
-            ", with an expected slowdown of {pct}% against a budget of {}%",
-            decision.budget_pct
-        )
-    });
+    let slowdown = decision.expected_slowdown_pct.zip(decision.slowdown_bound_pct);
+    let slowdown =
+        slowdown.filter(|_| decision.decision == Answer::Share).map(|(pct, bound_pct)| {
+            let bound =
+                if bound_pct > pct { format!(" (at most {bound_pct}%)") } else { String::new() };
+            format!(
+                ", with an expected slowdown of {pct}%{bound} against a budget of {}%",
+                decision.budget_pct
+            )
+        });
     format!("{}{}{}", decision.decision, place.unwrap_or_default(), slowdown.unwrap_or_default())
 }
 

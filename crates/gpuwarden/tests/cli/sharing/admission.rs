@@ -33,9 +33,9 @@ fn a_light_job_shares_and_a_heavy_one_waits() {
     assert_eq!(report["gpus"][0]["free_mb"], 60_000);
     let heavy = "{vram: 8GiB, class: compute}";
     assert_contains(&admit(&machine, heavy, "").exited(1).stdout, "over the budget of 15%");
-    assert_contains(&admit(&machine, heavy, "--budget 100%").succeeded().stdout, "share on GPU 0");
-    let beside_a_busy_job = admit(&machine, heavy, "--gpu 1 --budget 100% --sharing mps");
-    assert_contains(&beside_a_busy_job.exited(1).stdout, "slow by 910%");
+    assert_contains(&admit(&machine, heavy, "--budget 150%").succeeded().stdout, "share on GPU 0");
+    let beside_a_busy_job = admit(&machine, heavy, "--gpu 1 --budget 150% --sharing mps");
+    assert_contains(&beside_a_busy_job.exited(1).stdout, "slow by 1274");
 }
 
 #[test]

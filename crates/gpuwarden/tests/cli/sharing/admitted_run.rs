@@ -96,7 +96,7 @@ fn a_job_that_turns_out_busier_is_found_out() {
     machine.write("gpu.csv", busy(100));
     assert_contains(
         &job.finish().exited(143).stderr,
-        "not be admitted to its GPU now: a job would slow",
+        "not be admitted to its GPU now: a job could slow",
     );
 }
 
