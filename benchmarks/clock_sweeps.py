@@ -2,7 +2,7 @@
 
 Usage: python3 benchmarks/clock_sweeps.py CLOCKS OUT
 
-CLOCKS holds a folder named OWNER+REPOSITORY for each source that docs/tune.md credits.
+CLOCKS holds a folder named OWNER+REPOSITORY for each source that docs/tune-evaluation.md credits.
 """
 
 import csv
@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 Row = dict[str, object]
+COLUMNS = ("application", "kernel", "core_mhz", "mem_mhz", "time_ms", "power_w")
 HKBU = {
     "gtx980-low": "gtx980-low-dvfs-real-small-workload",
     "gtx980-high": "gtx980-high-dvfs-real-small-workload",
@@ -22,6 +23,8 @@ HKBU = {
 }
 # No design is tried on this sweep. It is written to a folder of its own, and scored once.
 SEALED = "gtx1080ti"
+# Bytes that the memory can move in a cycle of its clock: twice the width of its bus.
+BUS_BYTES = {"gtx980-low": 64, "gtx980-high": 64, "gtx1080ti": 88, "v100": 1024}
 MIX = "mem_gl int_add int_bw flt_mul int_mul flt_div sp_fun mem_loc int_div flt_add"
 # These sweeps hold the memory clock still and do not give it, so it serves only as a label.
 A100_MEMORY_MHZ, V100_MEMORY_MHZ = 1215, 877
@@ -48,8 +51,7 @@ def read(path: Path) -> list[dict[str, str]]:
 def run(
     application: str, kernel: str, clocks: Sequence[object], time_ms: object, power_w: object
 ) -> Row:
-    names = ("application", "kernel", "core_mhz", "mem_mhz", "time_ms", "power_w")
-    return dict(zip(names, (application, kernel, *clocks, time_ms, power_w), strict=True))
+    return dict(zip(COLUMNS, (application, kernel, *clocks, time_ms, power_w), strict=True))
 
 
 def hkbu(path: Path) -> Iterator[Row]:
@@ -65,6 +67,33 @@ def hkbu(path: Path) -> Iterator[Row]:
     kept = [k for k in rows[0] if k not in ("", "argNo", "blocks") and any(r[k] for r in rows)]
     for row in rows:
         yield {names.get(k, k): row[k] for k in kept}
+
+
+def with_dram_share(rows: Iterator[Row], bus_bytes: int) -> Iterator[Row]:
+    """Adds the share of the memory's peak, which `tune measure` and `ncu` give and nvprof lacks."""
+    for row in rows:
+        gb_s = sum(float(str(row[f"dram_{way}_throughput"])) for way in ("read", "write"))
+        yield row | {"dram_active_pct": 1e5 * gb_s / (bus_bytes * int(str(row["mem_mhz"])))}
+
+
+def unnamed(rows: Iterator[Row]) -> Iterator[Row]:
+    """The same counters, under names that say nothing."""
+    for row in rows:
+        yield {
+            name if name in COLUMNS else f"counter_{place}": cell
+            for place, (name, cell) in enumerate(row.items())
+        }
+
+
+def zeus(path: Path) -> Iterator[Row]:
+    """Training jobs by power limit. Each batch size and optimiser is a job of its own."""
+    for row in read(path):
+        yield {
+            "job": " ".join(row[key] for key in ("network", "dataset", "batch_size", "optimizer")),
+            "power_limit_w": row["power_limit"],
+            "time_ms": 1e3 * float(row["time_per_epoch"]),
+            "power_w": row["average_power"],
+        }
 
 
 def synergy(folder: Path) -> Iterator[Row]:
@@ -143,12 +172,18 @@ def main() -> None:
     ptx = clocks / "hpc-ulisboa+gpuPTXModel"
     schedule = clocks / "HKBU-HPML+GPU-DVFS-Job-Schedule/csvs"
     measurements = clocks / "yifueve+energaizer-ispass26-artifact/test/data/measurements"
-    sweeps = {
-        f"{'sealed' if name == SEALED else 'counters'}/{name}": hkbu(
-            raw / f"{stem}-Performance-Power.csv.gz"
-        )
-        for name, stem in HKBU.items()
-    } | {
+    traces = clocks / "ml-energy+zeus/examples/research_reproducibility/zeus_nsdi23/trace"
+    sweeps: dict[str, Iterator[Row]] = {}
+    for name, stem in HKBU.items():
+        path = raw / f"{stem}-Performance-Power.csv.gz"
+        folder = "sealed" if name == SEALED else "counters"
+        sweeps[f"{folder}/{name}"] = with_dram_share(hkbu(path), BUS_BYTES[name])
+        if name != SEALED:
+            sweeps[f"nvprof/{name}"] = hkbu(path)
+            sweeps[f"unnamed/{name}"] = unnamed(hkbu(path))
+    for card in ("a40", "p100", "rtx6000", "v100"):
+        sweeps[f"limits/{card}"] = zeus(traces / f"summary_power_{card}.csv")
+    sweeps |= {
         "static/v100-synergy": synergy(provided / "testing-data"),
         "static/v100-synergy-micro": synergy(provided / "training-data"),
         "static/titanx": titan_with_mix(ptx),

@@ -4,7 +4,8 @@
 //! from its run at the highest. A [`Sequence`] of kernels, measured or predicted, is given a
 //! [`Plan`], and [`evaluate`] replays such plans against measurements. A [`PhaseProfiler`] makes a sweep
 //! of a running program, and a [`Pass`] of a profiled one. A [`Governor`] holds a program to a
-//! plan, and a [`ClockSweep`] says which clocks to measure it at. Nothing here touches a card.
+//! plan, and a [`ClockSweep`] says which clocks to measure it at. On a card that was never swept,
+//! [`Advice`] says what lower settings did elsewhere. Nothing here touches a card.
 //!
 //! ```
 //! use gpuwarden_tune::{Goal, Request, Sequence, Sweep};
@@ -28,19 +29,24 @@ mod file;
 mod live;
 mod model;
 mod plan;
+mod prior;
 mod profile;
 mod sequence;
 mod sweep;
 mod write;
 
 pub use error::Error;
-pub use evaluate::{Evaluation, HeldOut, Relearning, Replay, Score, Switching, Trial, evaluate};
-pub use live::{
-    ClockChange, ClockSweep, Decision, EnergyCheck, EnergyMeter, Governor, Measured, Measurement,
-    PhaseProfiler, Reading, SupportedClocks, Tally,
+pub use evaluate::{
+    Evaluation, HeldOut, LimitSearch, LimitTrace, Relearning, Replay, Score, Split, Switching,
+    Trial, evaluate, evaluate_limits, evaluate_split,
 };
-pub use model::{Design, Features, Learner, Model};
+pub use live::{
+    Baseline, ClockChange, ClockSweep, Decision, EnergyCheck, EnergyMeter, Governor, Knob,
+    Measured, Measurement, PhaseProfiler, PowerLimit, Reading, SupportedClocks, Tally,
+};
+pub use model::{Design, Features, Learner, Model, Pool};
 pub use plan::{Frontier, Goal, Granularity, Outcome, Plan, Policy, Request, Step};
-pub use profile::{Pass, Profiled};
+pub use prior::{Advice, Basis, Forecast, Options, Spread, Suggestion};
+pub use profile::{Launch, Pass, Profiled};
 pub use sequence::Sequence;
 pub use sweep::{Setting, Sweep};

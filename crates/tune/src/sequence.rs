@@ -143,6 +143,16 @@ impl Sequence {
         self.settings.len()
     }
 
+    /// These entries alone, each with a curve of its own.
+    pub(crate) fn pick(&self, entries: &[Entry]) -> Self {
+        Self {
+            settings: self.settings.clone(),
+            curves: entries.iter().map(|entry| self.curves[entry.curve].clone()).collect(),
+            entries: entries.iter().enumerate().map(|(curve, &e)| Entry { curve, ..e }).collect(),
+            predicted: self.predicted,
+        }
+    }
+
     /// An entry's time and power at the highest clocks, over all its launches.
     pub(crate) fn top(&self, entry: &Entry) -> Point {
         let top = self.curves[entry.curve].top;

@@ -130,6 +130,13 @@ impl Sweep {
         Ok(self)
     }
 
+    /// Whether a kernel has the very same measurements in both.
+    pub fn has_runs_of(&self, other: &Self) -> bool {
+        self.kernels
+            .iter()
+            .any(|own| other.kernels.iter().any(|theirs| own.points == theirs.points))
+    }
+
     /// What was left out or is missing.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
@@ -146,20 +153,24 @@ impl Sweep {
     }
 }
 
+pub(crate) fn point(table: &Spreadsheet, row: &Row, [time, power]: [usize; 2]) -> Result<Point> {
+    let positive = |column| {
+        let number = table.number(row, column)?.filter(|n| (1e-9..=1e12).contains(n));
+        number.ok_or_else(|| table.wrong(row, column, "a number above zero, up to 1e12"))
+    };
+    Ok(Point { time_ms: positive(time)?, power_w: positive(power)? })
+}
+
 /// Each kernel's rows, under its application and name.
 fn runs(table: &Spreadsheet, columns: [usize; 6]) -> Result<Vec<((&str, &str), Runs<'_>)>> {
     let [application, kernel, core, memory, time, power] = columns;
     let mut places = HashMap::new();
     let mut kernels = Vec::new();
     for row in &table.rows {
-        let positive = |column| {
-            let number = table.number(row, column)?.filter(|n| (1e-9..=1e12).contains(n));
-            number.ok_or_else(|| table.wrong(row, column, "a number above zero, up to 1e12"))
-        };
         let key = (table.name(row, application)?, table.name(row, kernel)?);
         let setting =
             Setting { core_mhz: table.whole(row, core)?, mem_mhz: table.whole(row, memory)? };
-        let point = Point { time_ms: positive(time)?, power_w: positive(power)? };
+        let point = point(table, row, [time, power])?;
         let place = *places.entry(key).or_insert_with(|| {
             kernels.push((key, Runs::new()));
             kernels.len() - 1

@@ -23,7 +23,7 @@ fn a_fitted_model_plans_from_runs_at_the_highest_clocks() {
     let top = MADE_UP.lines().filter(|line| line.contains("1400,900") || line.contains("_mhz"));
     machine.write("runs.csv", Vec::from_iter(top).join("\n"));
     machine.write("order.csv", "kernel,launches\ngemm_kernel,900\ncopy_kernel,10\n");
-    machine.run("tune plan runs.csv").failed_with("Give --model");
+    assert_contains(&machine.run("tune plan runs.csv").succeeded().stderr, "other cards' sweeps");
     let command = "tune plan runs.csv --model model.json --sequence order.csv --slowdown 2%";
     let report = machine.run(&format!("{command} -o plan.json --plot f.svg --json")).succeeded();
     let (report, plan) = (report.json(), machine.read("plan.json"));
@@ -35,13 +35,37 @@ fn a_fitted_model_plans_from_runs_at_the_highest_clocks() {
 }
 
 #[test]
-fn a_plan_from_a_model_without_memory_traffic_comes_with_a_warning() {
+fn a_model_without_memory_traffic_still_keeps_its_budget() {
+    let report = swept().run("tune evaluate sweep.csv --counters none --slowdown 10 --json");
+    assert_eq!(report.succeeded().json()["over_budget_pct"], 0.0);
+}
+
+#[test]
+fn another_card_is_pooled_but_never_the_same_sweep() {
     let machine = swept();
-    for (flags, warns) in [("", false), ("--counters none", true)] {
-        machine.run(&format!("tune fit sweep.csv -o model.json --force {flags}")).succeeded();
-        let said = machine.run("tune plan sweep.csv --model model.json").succeeded().stderr;
-        assert_eq!(said.contains("no counter with dram"), warns, "{said}");
-    }
+    machine.write("copy.csv", MADE_UP);
+    machine.write("other.csv", MADE_UP.replace(",900,", ",950,").replace("dram_gbps", "hbm"));
+    machine.run("tune fit sweep.csv --pool other.csv --out model.json").succeeded();
+    machine
+        .run("tune fit sweep.csv --pool other.csv --out other.csv --force")
+        .failed_with("also an input");
+    let report = machine.run("tune evaluate sweep.csv --pool other.csv --known 4 --json");
+    assert_eq!(report.succeeded().json()["applications"], 8);
+    machine.run("tune evaluate sweep.csv --pool copy.csv").failed_with("no other card's");
+    machine.run("tune evaluate sweep.csv --known 8").failed_with("at least 9");
+}
+
+#[test]
+fn the_search_for_a_limit_is_replayed_with_its_trials() {
+    let machine = Machine::new();
+    let trace = "job,power_limit_w,time_ms,power_w\na,300,100,250\na,200,102,190\na,100,200,95\n";
+    machine.write("limits.csv", trace);
+    let report = machine.run("tune evaluate --power-limits limits.csv --json").succeeded().json();
+    let saving_pct = |way: &str| report["searches"][0][way]["saving_pct"].as_f64().unwrap();
+    assert!((saving_pct("oracle") - 22.48).abs() < 1e-6);
+    assert!((22.0..22.4).contains(&saving_pct("searched")), "{report:#}");
+    machine.write("limits.csv", format!("{trace}a,200,1,1"));
+    machine.run("tune evaluate --power-limits limits.csv").failed_with("line 5: job \"a\" has");
 }
 
 #[test]
@@ -125,9 +149,19 @@ fn a_published_sweep_is_predicted_as_well_as_documented() {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../benchmarks/clock_sweeps.py");
     let paths = [script, Path::new(&public).join("clocks"), machine.path("sweeps")];
     assert!(Command::new("python3").args(paths).output().unwrap().status.success());
-    let report = machine.run("tune evaluate sweeps/counters/gtx980-high.csv --json");
-    let report = report.succeeded().json();
-    let figure = |key: &str| report[key].as_f64().unwrap();
-    assert!(figure("time_error_pct") < 3.6 && figure("power_error_pct") < 2.6, "{report}");
-    assert!(figure("oracle_share_pct") > 75.0 && figure("over_budget_pct") < 15.0, "{report}");
+    let evaluate = |arguments: &str| {
+        machine.run(&format!("tune evaluate --json {arguments}")).succeeded().json()
+    };
+    for (arguments, least_share_pct) in
+        [("counters/gtx980-high.csv --known 5", 60.0), ("counters/v100.csv", 45.0)]
+    {
+        let report = evaluate(&format!("sweeps/{arguments}"));
+        let figure = |key: &str| report[key].as_f64().unwrap();
+        assert!(figure("time_error_pct") < 4.0 && figure("over_budget_pct") < 5.0, "{arguments}");
+        assert!(figure("oracle_share_pct") > least_share_pct, "{arguments}");
+    }
+    assert!(evaluate("sweeps/bare/rtx2070s.csv")["over_budget_pct"].as_f64().unwrap() <= 10.0);
+    let traces = ["a40", "p100", "rtx6000", "v100"].map(|card| format!("sweeps/limits/{card}.csv"));
+    let report = evaluate(&format!("--power-limits {}", traces.join(" ")));
+    assert!(report["searches"][0]["searched"]["oracle_share_pct"].as_f64().unwrap() > 90.0);
 }

@@ -62,7 +62,9 @@ fn measuring_and_a_dry_run_set_nothing() {
     measuring.wait_until("three seconds", || machine.reads(1) >= 35);
     machine.write("done", "");
     assert_eq!(dry.finish().exited(7).json()["dry_run"], true);
-    assert_eq!(measuring.finish().exited(7).json()["phases"][0]["core_mhz"], 1980);
+    let report = measuring.finish().exited(7).json();
+    assert_eq!(report["phases"][0]["core_mhz"], 1980);
+    assert_eq!(report["advice"]["core_clock"]["options"][0]["value"], 1890);
     assert_eq!(calls(&machine), [""; 0]);
 }
 
@@ -110,12 +112,33 @@ fn clocks_that_a_kill_left_locked_are_restored_at_the_next_start() {
         "Any run with --set-clocks",
     );
     assert_eq!(calls(&machine), left);
-    assert_contains(
-        &machine.run(&format!("{APPLY} --set-clocks -- true")).stderr,
-        "unlocked first",
-    );
+    assert_contains(&machine.run(&format!("{APPLY} --set-clocks -- true")).stderr, "undone first");
     assert_eq!(calls(&machine)[left.len()..][..2], ["core free", "memory free"]);
     assert!(!machine.run(&format!("{APPLY} --dry-run -- true")).stderr.contains("killed"));
+}
+
+#[test]
+fn a_power_limit_is_searched_from_the_present_one_and_put_back_even_after_a_kill() {
+    const SEARCH: &str = "tune apply --gpu 0 --set-power-limit --json";
+    let machine = with_plan(&[], 990);
+    let start = || {
+        let mut running = machine.start(&format!("{SEARCH} {JOB}"));
+        running.wait_for_message("set a power limit of 625 W (trial)");
+        running
+    };
+    let report = start().end_with(Signal::TERM).exited(143).json();
+    assert_eq!(report["decisions"][0]["setting"]["power_limit_w"], 625);
+    let made = calls(&machine);
+    assert_eq!((&made[1][..], &made[made.len() - 1][..]), ("limit 625", "limit 650"));
+    assert!(made.iter().all(|call| call.starts_with("limit")), "{made:?}");
+    start().end_with(Signal::KILL);
+    let left = calls(&machine).len();
+    assert_contains(&machine.run(&format!("{APPLY} --set-clocks -- true")).stderr, "undone first");
+    assert_eq!(calls(&machine)[left], "limit 650");
+
+    let denied = with_plan(&["clocks-denied"], 990);
+    denied.run(&format!("{SEARCH} {JOB}")).failed_with("needs root");
+    assert!(!denied.path("started").exists());
 }
 
 #[test]
@@ -141,10 +164,40 @@ fn a_refusal_names_its_cause_before_the_job_starts_or_a_clock_changes() {
             "does not offer core 1000 MHz, memory 2619 MHz. The nearest is core 990",
         ),
         (&[], 990, "--set-clocks", "Choose one with --gpu"),
-        (&[], 990, "--gpu 0", "--set-clocks|--dry-run"),
+        (&[], 990, "--gpu 0", "--set-clocks|--set-power-limit|--dry-run"),
     ] {
         let machine = with_plan(switches, core_mhz);
         machine.run(&format!("tune apply plan.json {flags} {JOB}")).failed_with(cause);
         assert!(calls(&machine).is_empty() && !machine.path("started").exists());
     }
+}
+
+#[test]
+fn a_fine_burst_gives_the_step_and_its_kernels_with_no_profiler() {
+    let machine = with_plan(&[], 990);
+    machine.play_burst("bert_large_train");
+    machine.play_fine_burst("bert_5_train");
+    let files = "--out runs.csv --sequence order.csv";
+    let mut measuring =
+        machine.start(&format!("tune measure --gpu 0 --kernels {files} --json {JOB}"));
+    measuring.wait_until("twelve seconds", || machine.reads(0) >= 120);
+    machine.write("done", "");
+    let report = measuring.finish().exited(7).json();
+    let (step, step_ms) = (&report["step"], report["phases"][0]["time_ms"].as_f64().unwrap());
+    let rows = step["kernels"].as_array().unwrap();
+    let launches: u64 = rows.iter().map(|row| row["launches"].as_u64().unwrap()).sum();
+    assert!(step["profiled_launches"] == launches && 3 * rows.len() < launches as usize, "{step}");
+    // The fake card has a kernel running 90% of the time.
+    assert!(
+        (step["time_ms"].as_f64().unwrap() / step_ms - 0.9).abs() < 0.05,
+        "{step_ms}, {}",
+        step["time_ms"]
+    );
+    let plan = machine.run("tune plan runs.csv --sequence order.csv --granularity all --json");
+    assert_eq!(plan.succeeded().json()["steps"][0]["core_mhz"], 1890);
+
+    machine.fetch("md_large", "run.parquet");
+    machine
+        .run("tune measure --replay run.parquet --speed 1000 --kernels")
+        .failed_with("no fine burst");
 }

@@ -1,4 +1,4 @@
-//! A card's clocks. This is the only code that can change a card, and only through a [`Lease`].
+//! A card's clocks and power limit. This is the only code that can change a card, and only through a [`Lease`].
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -18,13 +18,16 @@ use crate::{Options, Problem};
 /// Like locked clocks, this folder does not outlast a reboot.
 const MARKS: &str = "run/gpuwarden";
 const LONGEST_SWITCH: Duration = Duration::from_secs(1);
-const ROOT: &str = "Changing clocks needs root, or CAP_SYS_ADMIN in a container.";
+/// The mark of a changed power limit, followed by the card's own in milliwatts.
+const LIMIT_MARK: &str = "power-limit ";
+const ROOT: &str =
+    "Changing clocks or the power limit needs root, or CAP_SYS_ADMIN in a container.";
 
 /// One card's clocks, in MHz, the core's first. Nothing here changes them.
 pub struct Clocks {
     driver: Driver,
     gpu: Gpu,
-    /// While clocks are locked this file is not empty, and its holder has a lock on it.
+    /// While the card is changed this file is not empty, and its holder has a lock on it.
     mark: PathBuf,
     top: [u32; 2],
 }
@@ -62,7 +65,20 @@ impl Clocks {
         Ok(pairs)
     }
 
-    /// Whether a lease was killed while it had the clocks locked.
+    /// The present power limit, and the lowest that can be set, in watts.
+    pub fn power_limits_w(&self) -> Result<[u32; 2], Problem> {
+        let read = || {
+            let device = self.device()?;
+            Ok([
+                device.power_management_limit()?,
+                device.power_management_limit_constraints()?.min_limit,
+            ])
+        };
+        let [own_mw, least_mw] = read().map_err(|error| refused("read the power limit", &error))?;
+        Ok([own_mw / 1000, least_mw.div_ceil(1000)])
+    }
+
+    /// Whether a lease was killed while it had the clocks locked or the power limit lowered.
     pub fn were_left_locked(&self) -> bool {
         File::open(&self.mark).is_ok_and(|mark| mark.try_lock_shared().is_ok() && is_marked(&mark))
     }
@@ -70,6 +86,35 @@ impl Clocks {
     /// Takes charge of the clocks. It first gives them back to the card, which shows that they may
     /// be changed, and undoes what a killed lease left.
     pub fn lease(&self) -> Result<Lease<'_>, Problem> {
+        let mut lease = self.take()?;
+        lease.holds_core = true;
+        lease.release()?;
+        Ok(lease)
+    }
+
+    /// Takes charge of the power limit, and leaves alone any clocks that someone else has locked. It
+    /// undoes what a killed lease left, and then sets the limit as it is, which shows that it may.
+    pub fn lease_power_limit(&self) -> Result<Lease<'_>, Problem> {
+        let mut lease = self.take()?;
+        lease.release()?;
+        lease.holds_core = false;
+        self.set_limit_mw(self.limit_mw()?)?;
+        Ok(lease)
+    }
+
+    fn limit_mw(&self) -> Result<u32, Problem> {
+        let read = self.device().and_then(|device| device.power_management_limit());
+        read.map_err(|error| refused("read the power limit", &error))
+    }
+
+    fn set_limit_mw(&self, limit_mw: u32) -> Result<(), Problem> {
+        let set = self.device().and_then(|mut device| device.set_power_management_limit(limit_mw));
+        set.map_err(|error| {
+            refused(&format!("set the power limit to {} W", limit_mw / 1000), &error)
+        })
+    }
+
+    fn take(&self) -> Result<Lease<'_>, Problem> {
         let opened = self.mark.parent().map_or(Ok(()), fs::create_dir_all);
         let opened =
             opened.and_then(|()| File::options().create(true).append(true).open(&self.mark));
@@ -80,9 +125,16 @@ impl Clocks {
             }
             TryLockError::Error(error) => self.unwritable(&error),
         })?;
-        let mut lease = Lease { clocks: self, holds_memory: is_marked(&mark), mark };
-        lease.release()?;
-        Ok(lease)
+        let left = fs::read_to_string(&self.mark).map_err(|error| self.unwritable(&error))?;
+        let own_limit_mw = left.strip_prefix(LIMIT_MARK).and_then(|mw| mw.trim().parse().ok());
+        let is_locked = is_marked(&mark) && own_limit_mw.is_none();
+        Ok(Lease {
+            clocks: self,
+            mark,
+            holds_core: is_locked,
+            holds_memory: is_locked,
+            own_limit_mw,
+        })
     }
 
     fn device(&self) -> Result<Device<'_>, NvmlError> {
@@ -94,12 +146,15 @@ impl Clocks {
     }
 }
 
-/// The right to lock a card's clocks. Dropping it gives them back to the card.
+/// The right to lock a card's clocks, or else to lower its power limit. Dropping it undoes that.
 pub struct Lease<'a> {
     clocks: &'a Clocks,
     mark: File,
-    /// Whether the memory clock may be locked.
+    /// Whether each clock may be locked.
+    holds_core: bool,
     holds_memory: bool,
+    /// The power limit to put back.
+    own_limit_mw: Option<u32>,
 }
 
 impl Lease<'_> {
@@ -108,6 +163,7 @@ impl Lease<'_> {
         if !is_marked(&self.mark) {
             self.mark.write_all(b"locked\n").map_err(|error| self.clocks.unwritable(&error))?;
         }
+        self.holds_core = true;
         let mut device = self.clocks.device().map_err(|error| explain(&error))?;
         if mem_mhz == self.clocks.top[1] {
             self.release_memory()?;
@@ -141,11 +197,27 @@ impl Lease<'_> {
         Ok(None)
     }
 
-    /// Gives both clocks back to the card.
+    /// Sets the power limit.
+    pub fn limit_power(&mut self, limit_w: u32) -> Result<(), Problem> {
+        if self.own_limit_mw.is_none() {
+            let own_mw = self.clocks.limit_mw()?;
+            let marked = self.mark.write_all(format!("{LIMIT_MARK}{own_mw}\n").as_bytes());
+            marked.map_err(|error| self.clocks.unwritable(&error))?;
+            self.own_limit_mw = Some(own_mw);
+        }
+        self.clocks.set_limit_mw(limit_w.saturating_mul(1000))
+    }
+
+    /// Gives the card its own clocks and power limit back.
     pub fn release(&mut self) -> Result<(), Problem> {
-        let core = self.clocks.device().and_then(|mut device| device.reset_gpu_locked_clocks());
+        let limit = self.own_limit_mw.map_or(Ok(()), |own_mw| self.clocks.set_limit_mw(own_mw));
+        let core = match self.holds_core {
+            true => self.clocks.device().and_then(|mut device| device.reset_gpu_locked_clocks()),
+            false => Ok(()),
+        };
         let memory = self.release_memory();
-        core.map_err(|error| refused("unlock the core clock", &error)).and(memory)?;
+        core.map_err(|error| refused("unlock the core clock", &error)).and(memory).and(limit)?;
+        self.own_limit_mw = None;
         self.mark.set_len(0).map_err(|error| self.clocks.unwritable(&error))
     }
 

@@ -1,20 +1,25 @@
 //! Holds each application out, and replays its plans against what was measured.
 
+mod limits;
 mod relearning;
 mod score;
 mod switching;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 use serde::Serialize;
 
+pub use self::limits::{LimitSearch, LimitTrace, evaluate_limits};
 pub use self::relearning::Relearning;
 use self::score::{Held, counted};
 pub use self::score::{HeldOut, Replay, Score};
 pub use self::switching::Switching;
 use crate::error::{Error, Result};
-use crate::model::{Design, Model};
+use crate::model::{Design, Model, Pool};
 use crate::plan::{Goal, Policy, Request};
 use crate::sequence::{Curve, Entry, Sequence};
 use crate::sweep::Sweep;
@@ -36,6 +41,16 @@ impl Trial {
         let goal = Goal::Energy { slowdown_pct: self.slowdown_pct };
         Request { policy: self.policy, ..Request::new(goal, switch_ms) }
     }
+}
+
+/// What each fold's model may learn from.
+#[derive(Clone, Debug, Default)]
+pub struct Split {
+    /// Other cards.
+    pub pool: Pool,
+    /// Only this many of the card's own applications, as on a new card. They are dealt into groups
+    /// of that size, and each group's model plans for all the rest. By default, all but one.
+    pub known_applications: Option<usize>,
 }
 
 /// How well a design predicts and plans.
@@ -66,32 +81,38 @@ struct Twins {
 
 impl Twins {
     fn with(&self, entries: &[Entry]) -> Self {
-        let pick = |all: &Sequence| Sequence {
-            settings: all.settings.clone(),
-            curves: entries.iter().map(|entry| all.curves[entry.curve].clone()).collect(),
-            entries: entries.iter().enumerate().map(|(curve, &e)| Entry { curve, ..e }).collect(),
-            predicted: all.predicted,
-        };
-        Self { measured: pick(&self.measured), predicted: pick(&self.predicted) }
+        Self { measured: self.measured.pick(entries), predicted: self.predicted.pick(entries) }
     }
 }
 
 /// Judges a design on named sweeps. Each sweep is one card, and gets models of its own.
 pub fn evaluate(sweeps: &BTreeMap<String, Sweep>, trial: &Trial) -> Result<Evaluation> {
+    evaluate_split(sweeps, &Split::default(), trial)
+}
+
+/// The same, with other cards to learn from, or with less of each card's own sweep.
+pub fn evaluate_split(
+    sweeps: &BTreeMap<String, Sweep>,
+    split: &Split,
+    trial: &Trial,
+) -> Result<Evaluation> {
     if sweeps.is_empty() {
         return Err(Error::Request("there is no sweep to evaluate".to_owned()));
     }
     let (mut all, mut sequences, mut data_sets) = (Vec::new(), Vec::new(), BTreeMap::new());
     let (mut cards, mut held_out) = (Vec::new(), Vec::new());
     for (name, sweep) in sweeps {
-        let twins = predict_held_out(sweep, trial.design)
+        let draws = predict_held_out(sweep, split, trial.design)
             .map_err(|error| Error::Request(format!("{name}: {error}")))?;
-        let held = judge(sweep, &twins, trial)?;
+        let mut held = Vec::new();
+        for twins in &draws {
+            held.extend(judge(twins, trial)?);
+        }
         data_sets.insert(name.clone(), Score::new(&Vec::from_iter(&held), trial.slowdown_pct));
         held_out.extend(held.iter().map(|held| held.report(name)));
         all.extend(held);
-        sequences.extend(switching::compose(&twins, trial.design.seed));
-        cards.push(twins);
+        sequences.extend(switching::compose(&draws[0], trial.design.seed));
+        cards.push(Sequence::of(sweep, None)?);
     }
     let pooled = Score::new(&Vec::from_iter(&all), trial.slowdown_pct);
     let switching = switching::compare(&sequences, trial)?;
@@ -99,16 +120,20 @@ pub fn evaluate(sweeps: &BTreeMap<String, Sweep>, trial: &Trial) -> Result<Evalu
     Ok(Evaluation { trial: *trial, pooled, data_sets, held_out, switching, relearning })
 }
 
-fn predict_held_out(sweep: &Sweep, design: Design) -> Result<Twins> {
-    let applications = sweep.applications();
-    if applications.len() < 2 {
-        return Err(Error::Request("holding an application out takes at least two".to_owned()));
+/// At least one set of predictions, in each of which no kernel appears twice.
+fn predict_held_out(sweep: &Sweep, split: &Split, design: Design) -> Result<Vec<Twins>> {
+    let mut applications = Vec::from_iter(sweep.applications());
+    let known = split.known_applications.unwrap_or(1).max(1);
+    if applications.len() <= known {
+        let least = known.saturating_add(1);
+        return Err(Error::Request(format!("holding an application out takes at least {least}")));
     }
-    let fold = |application: &str| {
-        let others = sweep.kernels.iter().filter(|kernel| kernel.application != application);
-        let model = Model::fit_on(sweep, &Vec::from_iter(others), design)?;
-        let own = sweep.kernels.iter().enumerate().filter(|(_, k)| k.application == application);
-        Ok(Vec::from_iter(own.map(|(at, kernel)| {
+    let predict = |is_known: &dyn Fn(&str) -> bool| {
+        let (own, held): (Vec<_>, Vec<_>) =
+            sweep.kernels.iter().enumerate().partition(|(_, k)| is_known(&k.application));
+        let own = Vec::from_iter(own.into_iter().map(|(_, kernel)| kernel));
+        let model = Model::fit_on(sweep, &own, &split.pool, design)?;
+        Ok(Vec::from_iter(held.into_iter().map(|(at, kernel)| {
             let mut known =
                 BTreeMap::from_iter(model.settings().into_iter().zip(model.predict(sweep, kernel)));
             // A plan can be replayed only where the kernel was measured.
@@ -116,18 +141,32 @@ fn predict_held_out(sweep: &Sweep, design: Design) -> Result<Twins> {
             (at, Curve::new(kernel, sweep.settings.iter().map(|s| known.get(s).copied())))
         })))
     };
-    let folds = applications.into_par_iter().map(fold).collect::<Result<Vec<_>>>()?;
-    let curves = BTreeMap::from_iter(folds.into_iter().flatten()).into_values().collect();
+    let draws: Vec<Vec<(usize, Curve)>> = if split.known_applications.is_some() {
+        applications.shuffle(&mut ChaCha8Rng::seed_from_u64(design.seed));
+        let groups = applications.par_chunks_exact(known);
+        groups.map(|group| predict(&|name| group.contains(&name))).collect::<Result<_>>()?
+    } else {
+        let folds = applications.par_iter().map(|held| predict(&|name| name != *held));
+        vec![folds.collect::<Result<Vec<_>>>()?.concat()]
+    };
     let measured = Sequence::of(sweep, None)?;
-    Ok(Twins { predicted: Sequence { curves, predicted: true, ..measured.clone() }, measured })
+    let twins = |draw: Vec<(usize, Curve)>| {
+        let draw = BTreeMap::from_iter(draw);
+        let entries = Vec::from_iter(draw.keys().map(|&curve| Entry { curve, launches: 1 }));
+        let (measured, curves) = (measured.pick(&entries), draw.into_values().collect());
+        Twins { predicted: Sequence { curves, predicted: true, ..measured.clone() }, measured }
+    };
+    Ok(draws.into_iter().map(twins).collect())
 }
 
-fn judge(sweep: &Sweep, all: &Twins, trial: &Trial) -> Result<Vec<Held>> {
-    let applications = Vec::from_iter(sweep.applications().into_iter().map(|application| {
-        let own = |entry: &&Entry| sweep.kernels[entry.curve].application == application;
-        all.with(&Vec::from_iter(all.measured.entries.iter().filter(own).copied()))
+fn judge(all: &Twins, trial: &Trial) -> Result<Vec<Held>> {
+    let Sequence { curves, entries, settings, .. } = &all.measured;
+    let names = BTreeSet::from_iter(curves.iter().map(|curve| &curve.application));
+    let applications = Vec::from_iter(names.into_iter().map(|application| {
+        let own = |entry: &&Entry| curves[entry.curve].application == *application;
+        all.with(&Vec::from_iter(entries.iter().filter(own).copied()))
     }));
-    let top = sweep.settings.len() - 1;
+    let top = settings.len() - 1;
     let singles = Vec::from_iter(applications.iter().map(|Twins { measured, .. }| {
         Vec::from_iter((0..=top).map(|at| measured.replay(&vec![at; measured.entries.len()], 0.0)))
     }));

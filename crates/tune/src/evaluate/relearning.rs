@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
+use super::Trial;
 use super::score::Replay;
-use super::{Trial, Twins};
 use crate::error::Result;
-use crate::live::{ClockSearch, Cost, Limit};
+use crate::live::{Cost, Limit, Search};
 use crate::sequence::Sequence;
+use crate::sweep::Setting;
 
 /// What it takes to find clocks for work that no plan knows.
 #[derive(Clone, Debug, Serialize)]
@@ -20,11 +21,11 @@ pub struct Relearning {
     pub outcome: Replay,
 }
 
-pub(super) fn replay(sweeps: &[Twins], trial: &Trial) -> Result<Relearning> {
+pub(super) fn replay(sweeps: &[Sequence], trial: &Trial) -> Result<Relearning> {
     let (mut counts, mut outcomes) = (Vec::new(), Vec::new());
     for all in sweeps {
-        for &entry in &all.measured.entries {
-            let kernel = all.with(&[entry]).measured;
+        for &entry in &all.entries {
+            let kernel = all.pick(&[entry]);
             let (choice, observations) = search(&kernel, trial.slowdown_pct);
             let oracle = kernel.choose(&trial.request(0.0))?.0;
             outcomes.push([kernel.replay(&[choice], 0.0), kernel.replay(&oracle, 0.0)]);
@@ -45,9 +46,8 @@ fn search(kernel: &Sequence, slowdown_pct: f64) -> (usize, usize) {
         settings[at].mem_mhz == settings[top].mem_mhz && curve.estimates[at].is_some()
     };
     let candidates = Vec::from_iter((0..top).filter(is_rung).map(|at| settings[at]));
-    let mut search =
-        ClockSearch::new(&candidates, Limit::SlowdownPct(slowdown_pct), curve.top.power_w);
-    let place = |search: &ClockSearch| {
+    let mut search = Search::new(&candidates, Limit::SlowdownPct(slowdown_pct), curve.top.power_w);
+    let place = |search: &Search<Setting>| {
         search.setting().and_then(|setting| settings.binary_search(&setting).ok()).unwrap_or(top)
     };
     let mut observations = 1;

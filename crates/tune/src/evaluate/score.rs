@@ -149,7 +149,7 @@ fn share_interval(held: &[&Held], budget_pct: f64) -> Option<[f64; 2]> {
     Some([low?, high?])
 }
 
-fn is_over(outcome: &Outcome, budget_pct: f64) -> bool {
+pub(super) fn is_over(outcome: &Outcome, budget_pct: f64) -> bool {
     100.0 + outcome.slowdown_pct > (100.0 + budget_pct) * (1.0 + 2.0 * ROUNDING)
 }
 

@@ -1,12 +1,13 @@
 //! Chooses clocks for each second of a running program: the plan's, until they prove too slow or
-//! the work is not what was planned.
+//! the work is not what was planned. Without a plan it searches, for clocks or for a power limit.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::knob::Knob;
 use super::reading::{Reading, UNITS, Work};
-use super::search::{ClockSearch, Cost, Limit};
+use super::search::{Cost, Limit, Search};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::sweep::{Setting, Sweep};
@@ -22,14 +23,14 @@ const SLACK: f64 = 0.01;
 const ONE_SETTING: &str =
     "To apply a profile's kernels, plan with --granularity all, and leave out --runs.";
 
-/// A change of clocks.
+/// A change of clocks, or of the power limit.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct Decision {
+pub struct Decision<K = Setting> {
     /// The phase that runs.
     pub phase: String,
-    /// `None` leaves the clocks to the card.
-    pub setting: Option<Setting>,
+    /// `None` gives the card its own setting back.
+    pub setting: Option<K>,
     /// `baseline`, `planned`, `trial` or `learnt`.
     pub reason: &'static str,
 }
@@ -50,32 +51,32 @@ pub struct Tally {
     pub new_phases: u32,
 }
 
-#[derive(Debug, Default)]
-struct Phase {
+#[derive(Debug)]
+struct Phase<K> {
     name: String,
     work: Work,
     /// Its share of a pass's time. A phase that was not planned has none.
     share: Option<f64>,
     baseline: Reading,
     /// What it runs at once there is a baseline, and how that has gone.
-    setting: Option<Setting>,
+    setting: Option<K>,
     seen: Reading,
     /// Its time there, over the baseline's, less one.
     lag: f64,
-    search: Option<ClockSearch>,
+    search: Option<Search<K>>,
 }
 
-/// Follows a plan.
+/// Follows a plan, or searches.
 #[derive(Debug)]
-pub struct Governor {
+pub struct Governor<K = Setting> {
     limit: Limit,
     /// The settings that a search may try, rising.
-    candidates: Vec<Setting>,
-    phases: Vec<Phase>,
+    candidates: Vec<K>,
+    phases: Vec<Phase<K>>,
     /// The one setting of a plan whose phases are not known by their counters.
-    first: Option<Setting>,
+    first: Option<K>,
     present: Option<usize>,
-    applied: Option<Setting>,
+    applied: Option<K>,
     is_settling: bool,
     tally: Tally,
     /// The measured work's energy, and what its time and energy would have been at the baseline.
@@ -92,19 +93,32 @@ impl Governor {
         }
         Ok(Self {
             limit: Limit::of(plan),
-            candidates,
             phases: runs.map(|runs| planned(plan, runs)).transpose()?.unwrap_or_default(),
             first: settings.first().copied().filter(|_| runs.is_none()),
+            ..Self::searching(0.0, candidates)
+        })
+    }
+}
+
+impl<K: Knob> Governor<K> {
+    /// Finds each phase's leanest setting within a budget. `candidates` are the settings below the
+    /// card's own, rising.
+    pub fn searching(slowdown_pct: f64, candidates: Vec<K>) -> Self {
+        Self {
+            limit: Limit::SlowdownPct(slowdown_pct),
+            candidates,
+            phases: Vec::new(),
+            first: None,
             present: None,
             applied: None,
             is_settling: false,
             tally: Tally::default(),
             totals: [0.0; 3],
-        })
+        }
     }
 
     /// Takes in the next second, which ran at the last decision's clocks.
-    pub fn observe(&mut self, reading: &Reading) -> Option<Decision> {
+    pub fn observe(&mut self, reading: &Reading) -> Option<Decision<K>> {
         let at = self.follow(reading)?;
         let (phase, is_steady) = (&mut self.phases[at], !std::mem::take(&mut self.is_settling));
         if phase.baseline.seconds >= BASELINE_S {
@@ -119,7 +133,7 @@ impl Governor {
         } else if is_steady && self.applied.is_none() {
             phase.baseline.add(reading);
             if phase.baseline.seconds == BASELINE_S && phase.share.is_none() {
-                phase.seek(ClockSearch::new(&self.candidates, self.limit, phase.baseline.power_w));
+                phase.seek(Search::new(&self.candidates, self.limit, phase.baseline.power_w));
             }
         }
         let phase = &self.phases[at];
@@ -132,7 +146,7 @@ impl Governor {
     }
 
     /// What would be set for this second's phase, when nothing is, and so nothing can be learnt.
-    pub fn foresee(&mut self, reading: &Reading) -> Option<Decision> {
+    pub fn foresee(&mut self, reading: &Reading) -> Option<Decision<K>> {
         let at = self.follow(reading)?;
         let phase = &self.phases[at];
         self.decide(at, phase.setting, if phase.share.is_some() { "planned" } else { "baseline" })
@@ -158,7 +172,7 @@ impl Governor {
         let known = reading.work.among(self.phases.iter().map(|phase| &phase.work));
         let at = known.unwrap_or(self.phases.len());
         if known.is_none() {
-            self.phases.push(Phase { work: reading.work, ..Phase::default() });
+            self.phases.push(Phase::new(reading.work));
         }
         self.present = Some(at);
         self.is_settling |= before != Some(at);
@@ -177,9 +191,9 @@ impl Governor {
     fn decide(
         &mut self,
         at: usize,
-        setting: Option<Setting>,
+        setting: Option<K>,
         reason: &'static str,
-    ) -> Option<Decision> {
+    ) -> Option<Decision<K>> {
         (std::mem::replace(&mut self.applied, setting) != setting).then(|| {
             self.is_settling = true;
             Decision { phase: self.phases[at].name.clone(), setting, reason }
@@ -202,8 +216,8 @@ impl Governor {
             return phase.seek(search);
         }
         // Under a cap the cure is a lower clock, and under a budget a higher one.
-        let is_cure = |candidate: &Setting| match limit {
-            Limit::PowerW(_) => phase.setting.is_none_or(|own| candidate.core_mhz < own.core_mhz),
+        let is_cure = |candidate: &K| match limit {
+            Limit::PowerW(_) => phase.setting.is_none_or(|own| *candidate < own),
             Limit::SlowdownPct(_) => phase.setting.is_some_and(|own| *candidate > own),
         };
         let cures = Vec::from_iter(self.candidates.iter().copied().filter(is_cure));
@@ -214,7 +228,7 @@ impl Governor {
         };
         if !limit.allows(cost, SLACK) && can_yield {
             self.tally.back_offs += 1;
-            phase.seek(ClockSearch::new(&cures, limit, phase.baseline.power_w.max(cost.power_w)));
+            phase.seek(Search::new(&cures, limit, phase.baseline.power_w.max(cost.power_w)));
         } else if phase.seen.seconds >= MEMORY_S {
             phase.seen = Reading::default();
         }
@@ -233,16 +247,21 @@ impl Governor {
     }
 }
 
-impl Phase {
-    fn seek(&mut self, search: ClockSearch) {
+impl<K: Knob> Phase<K> {
+    fn new(work: Work) -> Self {
+        let (name, share, baseline, setting, seen, lag, search) = Default::default();
+        Self { name, work, share, baseline, setting, seen, lag, search }
+    }
+
+    fn seek(&mut self, search: Search<K>) {
         (self.setting, self.seen, self.lag) = (search.setting(), Reading::default(), 0.0);
         self.search = Some(search);
     }
 }
 
-fn planned(plan: &Plan, runs: &Sweep) -> Result<Vec<Phase>> {
+fn planned(plan: &Plan, runs: &Sweep) -> Result<Vec<Phase<Setting>>> {
     let columns = UNITS.map(|unit| runs.counters.iter().position(|name| name == unit.name()));
-    let mut phases = BTreeMap::<_, Phase>::new();
+    let mut phases = BTreeMap::new();
     for step in &plan.steps {
         let name = &step.kernel;
         let kernel = runs
@@ -260,9 +279,8 @@ fn planned(plan: &Plan, runs: &Sweep) -> Result<Vec<Phase>> {
         let setting = Some(step.setting).filter(|&setting| setting != runs.top);
         let phase = phases.entry((&step.application, name)).or_insert(Phase {
             name: name.clone(),
-            work,
             setting,
-            ..Phase::default()
+            ..Phase::new(work)
         });
         *phase.share.get_or_insert(0.0) +=
             kernel.top.time_ms * f64::from(step.launches) / plan.default.time_ms;

@@ -11,6 +11,8 @@ use crate::write::{self, Run};
 
 /// A second by itself is usually a mixture of two phases.
 const MIN_VISIT_S: u32 = 2;
+/// A step that differs from the counters' estimate by more than this share is of some other loop.
+const MAX_STEP_MISMATCH: f64 = 0.2;
 
 /// What has been seen of a program so far.
 #[derive(Debug)]
@@ -24,7 +26,7 @@ pub struct PhaseProfiler {
 struct Phase {
     overall: Reading,
     by_setting: BTreeMap<Setting, Reading>,
-    step_ms: Option<f64>,
+    steps_ms: BTreeMap<Setting, f64>,
 }
 
 /// An unbroken time in one phase, or at rest.
@@ -102,7 +104,14 @@ impl PhaseProfiler {
 
     /// Says that a phase is a loop, with steps of this length at the highest clocks.
     pub fn set_step(&mut self, phase: usize, step_ms: f64) {
-        self.phases.get_mut(phase).into_iter().for_each(|phase| phase.step_ms = Some(step_ms));
+        self.set_step_at(phase, self.top, step_ms);
+    }
+
+    /// The same at any setting. Where no step is timed, the counters' work gives the speed.
+    pub fn set_step_at(&mut self, phase: usize, setting: Setting, step_ms: f64) {
+        if let Some(phase) = self.phases.get_mut(phase) {
+            phase.steps_ms.insert(setting, step_ms);
+        }
     }
 
     /// Only phases that were seen at the highest clocks are listed.
@@ -129,11 +138,12 @@ impl PhaseProfiler {
                 Vec::from_iter(visits.iter().filter(|visit| visit.0 == phase).map(|visit| visit.1));
             lengths.sort_by(f64::total_cmp);
             let (visit_ms, own) = (lengths[lengths.len() / 2], &self.phases[phase]);
-            let (time_ms, next) = (own.step_ms.unwrap_or(visit_ms), numbers.len() + 1);
+            let step_ms = own.steps_ms.get(&self.top).copied();
+            let (time_ms, next) = (step_ms.unwrap_or(visit_ms), numbers.len() + 1);
             let kernel = format!("phase-{}", numbers.entry(phase).or_insert(next));
             if numbers.len() == next {
                 let top_speed = at_top(phase).map_or(f64::NAN, |top| top.work.speed());
-                phases.extend(own.rows(&kernel, time_ms * top_speed));
+                phases.extend(own.rows(&kernel, time_ms * top_speed, step_ms.is_some()));
             }
             sequence.push((kernel, ((visit_ms / time_ms).round() as u32).max(1)));
         }
@@ -153,14 +163,17 @@ impl PhaseProfiler {
 
 impl Phase {
     /// `work` is its time in milliseconds, times its speed.
-    fn rows(&self, kernel: &str, work: f64) -> impl Iterator<Item = Measured> {
+    fn rows(&self, kernel: &str, work: f64, is_step: bool) -> impl Iterator<Item = Measured> {
         self.by_setting.iter().rev().map(move |(&setting, mean)| {
-            let (time_ms, units) = (work / mean.work.speed(), UNITS.iter().zip(mean.work.0));
+            let (estimate_ms, units) = (work / mean.work.speed(), UNITS.iter().zip(mean.work.0));
+            let agrees = |ms: &f64| is_step && (ms / estimate_ms - 1.0).abs() <= MAX_STEP_MISMATCH;
+            let time_ms =
+                self.steps_ms.get(&setting).copied().filter(agrees).unwrap_or(estimate_ms);
             Measured {
                 kernel: kernel.to_owned(),
                 setting,
                 watched_s: mean.seconds,
-                is_step: self.step_ms.is_some(),
+                is_step,
                 time_ms,
                 power_w: mean.power_w,
                 energy_j: time_ms * mean.power_w / 1e3,

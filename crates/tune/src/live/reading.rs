@@ -71,6 +71,13 @@ impl Reading {
         Some(Self { work: Work(units), power_w, seconds: 1 })
     }
 
+    /// A second of one kind of work, at a share of its speed at the card's own settings.
+    pub(crate) fn at_speed(speed: f64, power_w: f64) -> Self {
+        let mut work = Work::default();
+        work.0[0] = Some(100.0 * speed);
+        Self { work, power_w, seconds: 1 }
+    }
+
     /// Whether next to nothing ran.
     pub fn is_resting(&self) -> bool {
         self.work.speed() < RESTING_PCT

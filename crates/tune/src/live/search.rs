@@ -1,12 +1,14 @@
-//! Finds a setting for unknown work by trying some, and halving the choice each time.
+//! Finds a setting for unknown work by trying some, by bisection or from the highest down.
 
 use std::ops::Range;
 
+use super::knob::Knob;
 use crate::plan::{Goal, Plan};
-use crate::sweep::Setting;
 
 /// More candidates than this would differ by less than the readings' noise.
 const MAX_RUNGS: usize = 15;
+/// A descent ends at its second miss in a row, or at one that is this far over, as a share of the time.
+const CLEAR_MISS: f64 = 0.05;
 
 /// What a setting must keep to.
 #[derive(Clone, Copy, Debug)]
@@ -45,27 +47,28 @@ pub(crate) struct Cost {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct ClockSearch {
+pub(crate) struct Search<K> {
     limit: Limit,
-    candidates: Vec<Setting>,
+    candidates: Vec<K>,
     untried: Range<usize>,
-    /// `None` stands for the highest clocks.
-    best: Option<Setting>,
+    /// Whether the last trial broke the limit.
+    has_missed: bool,
+    /// `None` stands for the card's own setting.
+    best: Option<K>,
     best_energy: f64,
 }
 
-impl ClockSearch {
-    /// `candidates` rise, and stop short of the highest clocks, at which the work draws `power_w`.
-    pub(crate) fn new(candidates: &[Setting], limit: Limit, power_w: f64) -> Self {
-        let candidates = Vec::from_iter(
-            candidates.iter().step_by(candidates.len().div_ceil(MAX_RUNGS).max(1)).copied(),
-        );
+impl<K: Knob> Search<K> {
+    /// `candidates` rise, and stop short of the card's own setting, at which the work draws `power_w`.
+    pub(crate) fn new(candidates: &[K], limit: Limit, power_w: f64) -> Self {
+        let stride = if K::DESCENDS { 1 } else { candidates.len().div_ceil(MAX_RUNGS).max(1) };
+        let candidates = Vec::from_iter(candidates.iter().step_by(stride).copied());
         let (untried, best) = match limit {
             Limit::PowerW(cap_w) if power_w <= cap_w => (0..0, None),
             Limit::PowerW(_) => (0..candidates.len(), candidates.first().copied()),
             Limit::SlowdownPct(_) => (0..candidates.len(), None),
         };
-        Self { limit, candidates, untried, best, best_energy: power_w }
+        Self { limit, candidates, untried, has_missed: false, best, best_energy: power_w }
     }
 
     pub(crate) fn is_done(&self) -> bool {
@@ -73,8 +76,8 @@ impl ClockSearch {
     }
 
     /// The one to try, or once it is done, the best that it tried.
-    pub(crate) fn setting(&self) -> Option<Setting> {
-        if self.is_done() { self.best } else { Some(self.candidates[self.middle()]) }
+    pub(crate) fn setting(&self) -> Option<K> {
+        if self.is_done() { self.best } else { Some(self.candidates[self.next()]) }
     }
 
     /// Takes in what [`Self::setting`] cost.
@@ -84,13 +87,19 @@ impl ClockSearch {
         if is_allowed && (is_cap || cost.time * cost.power_w < self.best_energy) {
             (self.best, self.best_energy) = (self.setting(), cost.time * cost.power_w);
         }
-        self.untried = match is_allowed == is_cap {
-            true => self.middle() + 1..self.untried.end,
-            false => self.untried.start..self.middle(),
+        let may_be_noise = K::DESCENDS && !self.has_missed && self.limit.allows(cost, CLEAR_MISS);
+        self.has_missed = !is_allowed;
+        self.untried = match is_allowed == is_cap && !may_be_noise {
+            true => self.next() + 1..self.untried.end,
+            false => self.untried.start..self.next(),
         };
     }
 
-    fn middle(&self) -> usize {
-        self.untried.start.midpoint(self.untried.end)
+    fn next(&self) -> usize {
+        if K::DESCENDS {
+            self.untried.end - 1
+        } else {
+            self.untried.start.midpoint(self.untried.end)
+        }
     }
 }

@@ -5,15 +5,25 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::inputs::Input;
-use super::roofline::{Level, Roofline, at};
+use super::roofline::{Level, Roofline};
 use super::{Design, Example, Learner};
 
-const TREES: u64 = 96;
+const TREES: u64 = 64;
 const NETS: u64 = 5;
+/// A model that only serves to calibrate another has this many times fewer members.
+const QUICKER: u64 = 5;
 /// The fewest rows in a leaf, for time and for power, whose readings are noisier.
 const LEAVES: [usize; 2] = [1, 12];
 /// How many numbers [`row`] adds to a kernel's inputs.
 const DERIVED: usize = 9;
+
+/// One kernel at one setting, and the logarithms of its time and power over the roofline's.
+#[derive(Clone, Debug)]
+pub(super) struct Miss {
+    pub(super) row: Vec<f64>,
+    pub(super) time: f64,
+    pub(super) power: f64,
+}
 
 /// Members for time, and members for power.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,25 +34,24 @@ pub(super) enum Correction {
 }
 
 impl Correction {
+    /// Other cards' rows teach only time: how power falls with the clock is a card's own.
     pub(super) fn fit(
-        examples: &[Example],
-        inputs: &[Input],
-        roofline: &Roofline,
+        own: &[Miss],
+        pooled: &[Miss],
         design: Design,
+        is_quick: bool,
     ) -> Option<Self> {
-        let (mut rows, mut misses) = (Vec::new(), [Vec::new(), Vec::new()]);
-        for level in &roofline.levels {
-            for (example, real) in at(examples, level) {
-                rows.push(row(example, inputs, roofline, level));
-                let guess = roofline.predict(example, level);
-                (0..2).for_each(|which| misses[which].push((real[which] / guess[which]).ln()));
-            }
-        }
-        let seeds = |count| {
+        let all = || own.iter().chain(pooled);
+        let rows = Vec::from_iter(all().map(|miss| miss.row.clone()));
+        let rows = [&rows[..], &rows[..own.len()]];
+        let misses: [Vec<f64>; 2] =
+            [all().map(|miss| miss.time).collect(), own.iter().map(|miss| miss.power).collect()];
+        let seeds = |count: u64| {
+            let count = if is_quick { count / QUICKER } else { count };
             (0..count).into_par_iter().map(|n: u64| design.seed.wrapping_mul(TREES).wrapping_add(n))
         };
-        let tree = |which: usize, s| RegressionTree::fit(&rows, &misses[which], LEAVES[which], s);
-        let net = |which: usize, seed| Net::fit(&rows, &misses[which], seed);
+        let tree = |w: usize, seed| RegressionTree::fit(rows[w], &misses[w], LEAVES[w], seed);
+        let net = |w: usize, seed| Net::fit(rows[w], &misses[w], seed);
         match design.learner {
             Learner::Analytical => None,
             Learner::Trees => {
@@ -74,7 +83,8 @@ impl Correction {
 /// A kernel's inputs, with the setting and where the kernel lies on the roofline there.
 pub(super) fn row(example: &Example, inputs: &[Input], model: &Roofline, at: &Level) -> Vec<f64> {
     let [time, _] = model.predict(example, at);
-    let on_chip = inputs.iter().zip(&example.inputs).filter(|(i, _)| i.is_rate() && !i.is_dram());
+    let is_on_chip = |input: &Input| input.is_core_share() || (input.is_rate() && !input.is_dram());
+    let on_chip = inputs.iter().zip(&example.inputs).filter(|(input, _)| is_on_chip(input));
     let mut busiest = Vec::from_iter(on_chip.map(|(_, &share)| share));
     busiest.sort_by(|a, b| b.total_cmp(a));
     let derived: [f64; DERIVED] = [

@@ -1,4 +1,7 @@
-//! What a model knows of a kernel, scaled by the kernels that it was fitted on.
+//! What a model knows of a kernel, as shares of the card's peaks.
+//!
+//! Where a counter's name gives its peak, that is used. Otherwise the largest value among the
+//! fitted kernels stands for it.
 
 use gpuwarden_learn::quantile;
 use serde::{Deserialize, Serialize};
@@ -12,6 +15,11 @@ const STATIC: &str = "static_";
 const EVENTS: f64 = 1e5;
 /// How far beyond the fitted kernels an input may lie.
 const REACH: f64 = 1.25;
+/// An SM has four schedulers, and each issues one instruction a cycle.
+const PEAK_IPC: f64 = 4.0;
+/// Words in the names of units that run on the core clock.
+const CORE_UNITS: [&str; 9] =
+    ["ipc", "issue", "tensor", "fp16", "fp32", "fp64", "int_", "sm_throughput", "sm__throughput"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Input {
@@ -20,6 +28,9 @@ pub(super) struct Input {
     per_ms: bool,
     median: f64,
     peak: f64,
+    /// Whether `peak` is the card's own, and not just the most that was seen.
+    #[serde(default)]
+    is_share: bool,
 }
 
 impl Input {
@@ -38,18 +49,57 @@ impl Input {
         let pairs = all.iter().map(|name| vec![name.clone(), name.replace("read", "write")]);
         let pairs = pairs.filter(|pair| pair[0] != pair[1] && all.contains(&pair[1]));
         let fit = |columns| {
-            let mut input = Self { columns, per_ms: false, median: 0.0, peak: 0.0 };
-            let values = |input: &Self| {
-                Vec::from_iter(kernels.iter().filter_map(|kernel| input.raw(names, kernel)))
-            };
-            input.per_ms =
-                from == Features::Counters && values(&input).iter().any(|&value| value > EVENTS);
-            let values = values(&input);
-            input.median = quantile(values.iter().copied(), 0.5)?;
-            input.peak = values.iter().fold(0.0, |peak, value| value.abs().max(peak));
-            values.iter().any(|&value| value != input.median).then_some(input)
+            let counted = Self::over(columns, false, names, kernels)?;
+            match from == Features::Counters && counted.peak > EVENTS {
+                true => Self::over(counted.columns, true, names, kernels),
+                false => Some(counted),
+            }
         };
         Ok(all.iter().map(|name| vec![name.clone()]).chain(pairs).filter_map(fit).collect())
+    }
+
+    /// Nothing, if it is the same for all the kernels.
+    fn over(
+        columns: Vec<String>,
+        per_ms: bool,
+        names: &[String],
+        kernels: &[&Kernel],
+    ) -> Option<Self> {
+        let mut input = Self { columns, per_ms, median: 0.0, peak: 0.0, is_share: false };
+        let values = Vec::from_iter(kernels.iter().filter_map(|kernel| input.raw(names, kernel)));
+        input.median = quantile(values.iter().copied(), 0.5)?;
+        let most = values.iter().fold(0.0, |most, value| value.abs().max(most));
+        let peak = input.named_peak(most);
+        (input.peak, input.is_share) = (peak.unwrap_or(most), peak.is_some());
+        values.iter().any(|&value| value != input.median).then_some(input)
+    }
+
+    /// gpuwarden and Nsight Compute give percentages, and DCGM gives ratios.
+    fn named_peak(&self, most: f64) -> Option<f64> {
+        let ([name], false) = (&self.columns[..], self.per_ms) else { return None };
+        let peak = match name.as_str() {
+            "ipc" => PEAK_IPC,
+            // Reads or writes alone are only a part of the unit's work.
+            _ if name.contains("read") || name.contains("write") => return None,
+            _ if name.contains("pct") => 100.0,
+            _ if name.ends_with("_active") || name.ends_with("_util_ratio") => 1.0,
+            _ => return None,
+        };
+        (most <= REACH * peak).then_some(peak)
+    }
+
+    /// The same columns as a rate if this is a count, and the reverse.
+    pub(super) fn other_form(&self, names: &[String], kernels: &[&Kernel]) -> Option<Self> {
+        let form = || Self::over(self.columns.clone(), !self.per_ms, names, kernels);
+        self.is_counter().then(form)?
+    }
+
+    /// The sum of two single counters of one form.
+    pub(super) fn plus(&self, other: &Self, names: &[String], kernels: &[&Kernel]) -> Option<Self> {
+        let columns = [&self.columns[..], &other.columns].concat();
+        let is_pair = matches!(&columns[..], [a, b] if a != b) && self.per_ms == other.per_ms;
+        (is_pair && self.is_counter() && other.is_counter())
+            .then(|| Self::over(columns, self.per_ms, names, kernels))?
     }
 
     fn raw(&self, names: &[String], kernel: &Kernel) -> Option<f64> {
@@ -67,6 +117,21 @@ impl Input {
         (self.raw(names, kernel).unwrap_or(self.median) / self.peak).clamp(-REACH, REACH)
     }
 
+    /// Whether the kernel lacks it, or lies beyond what a model was fitted on.
+    pub(super) fn is_unknown(&self, names: &[String], kernel: &Kernel) -> bool {
+        self.raw(names, kernel).is_none_or(|value| value > REACH * self.peak)
+    }
+
+    /// What stands in for a missing value.
+    pub(super) fn typical(&self) -> f64 {
+        self.median / self.peak
+    }
+
+    /// Whether another card's input reads the same thing.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        self.columns == other.columns && self.per_ms == other.per_ms
+    }
+
     /// A column that it needs, and that `names` lacks.
     pub(super) fn lacking(&self, names: &[String]) -> Option<&String> {
         let always = |column: &str| matches!(column, "time_ms" | "power_w");
@@ -75,6 +140,23 @@ impl Input {
 
     pub(super) fn is_dram(&self) -> bool {
         self.columns.iter().all(|column| column.contains("dram"))
+    }
+
+    /// Whether it was counted in a run, unlike the run's time and power, and the static columns.
+    pub(super) fn is_counter(&self) -> bool {
+        let is_other =
+            |name: &String| name == "time_ms" || name == "power_w" || name.starts_with(STATIC);
+        !self.columns.iter().any(is_other)
+    }
+
+    pub(super) fn is_share(&self) -> bool {
+        self.is_share
+    }
+
+    /// Whether it is the share of its peak that a unit on the core clock reaches.
+    pub(super) fn is_core_share(&self) -> bool {
+        let is_named = |name: &String| CORE_UNITS.iter().any(|unit| name.contains(unit));
+        self.is_share && self.columns.iter().all(is_named)
     }
 
     pub(super) fn is_rate(&self) -> bool {

@@ -1,24 +1,53 @@
 //! Time and power at every setting, from one run at the highest clocks.
+//!
+//! ```text
+//! counters ─ inputs ─ traffic ─ roofline ─ correction ─ bound
+//!                            other cards ─ pool ─┘
+//! ```
+//!
+//! `inputs` turns a kernel's counters into shares of the card's peaks, and `traffic` finds the one
+//! that says how full the memory is. The `roofline` predicts from that, and a `correction` learns
+//! its errors, on this card and on those of a [`Pool`]. `bound` widens the result until plans for
+//! held-out applications keep their budgets.
 
+mod bound;
 mod correction;
 mod inputs;
+mod pool;
 mod roofline;
+mod traffic;
 
 use std::collections::BTreeSet;
 
 use gpuwarden_learn::quantile;
 use serde::{Deserialize, Serialize};
 
-use self::correction::Correction;
+use self::bound::{Check, HeldKernel, Span};
+use self::correction::{Correction, Miss};
 use self::inputs::Input;
-use self::roofline::{Level, Roofline};
+pub use self::pool::Pool;
+use self::roofline::{Level, Roofline, at};
 use crate::error::{Error, Result};
 use crate::file;
 use crate::sequence::Estimate;
 use crate::sweep::{Kernel, Point, Setting, Sweep};
 
-/// The share of outcomes that a cautious estimate should cover.
+/// The share of outcomes that a cautious estimate of power should cover.
 const CAUTION: f64 = 0.7;
+/// A margin is calibrated by holding out each of this many groups of applications.
+const FOLDS: usize = 5;
+/// A sweep has too few applications to show rare failures, so a margin is never less than the first
+/// of these, and the second over their number.
+const MIN_MARGIN: f64 = 0.06;
+const SCARCITY_MARGIN: f64 = 0.25;
+/// The margin of a model that sees memory traffic, from before margins were calibrated.
+const UNCALIBRATED_MARGIN: f64 = 0.2;
+/// The same where it is not known how full the memory is. At this margin even a wholly wrong estimate costs
+/// only about twice the budget.
+const BLIND_MARGIN: f64 = 0.5;
+/// Among unnamed counters, one can fit this many applications by chance.
+const CHANCE_FIT: usize = 10;
+const NEAR_PEAK: f64 = 0.9;
 
 /// How a model learns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +91,15 @@ pub struct Model {
     inputs: Vec<Input>,
     roofline: Roofline,
     correction: Option<Correction>,
+    /// The calibrated margin. A file of version 1 has none.
+    margin: Option<f64>,
+}
+
+/// A kernel at one setting, over its run at the highest clocks.
+struct Ratios {
+    time: f64,
+    power: f64,
+    cautious_power: f64,
 }
 
 /// A kernel with its scaled inputs.
@@ -71,48 +109,153 @@ struct Example<'a> {
 }
 
 impl<'a> Example<'a> {
-    fn new(sweep: &Sweep, kernel: &'a Kernel, inputs: &[Input]) -> Self {
-        Self { kernel, inputs: inputs.iter().map(|i| i.read(&sweep.counters, kernel)).collect() }
+    fn new(names: &[String], kernel: &'a Kernel, inputs: &[Input]) -> Self {
+        Self { kernel, inputs: inputs.iter().map(|input| input.read(names, kernel)).collect() }
     }
 }
 
 impl Model {
     /// Fits a model on every kernel of a sweep.
     pub fn fit(sweep: &Sweep, design: Design) -> Result<Self> {
-        Self::fit_on(sweep, &Vec::from_iter(&sweep.kernels), design)
+        Self::fit_pooled(sweep, &Pool::default(), design)
+    }
+
+    /// The same, with what other cards teach.
+    pub fn fit_pooled(sweep: &Sweep, pool: &Pool, design: Design) -> Result<Self> {
+        Self::fit_on(sweep, &Vec::from_iter(&sweep.kernels), pool, design)
     }
 
     /// Nothing of the sweep's other kernels reaches the model.
-    pub(crate) fn fit_on(sweep: &Sweep, kernels: &[&Kernel], design: Design) -> Result<Self> {
+    pub(crate) fn fit_on(
+        sweep: &Sweep,
+        kernels: &[&Kernel],
+        pool: &Pool,
+        design: Design,
+    ) -> Result<Self> {
+        let fit = |kernels: &[&Kernel], is_quick| {
+            let model = Self::analytical(sweep, kernels, design)?;
+            let (own, pooled) = (model.misses(sweep, kernels), pool.misses_for(&model));
+            Ok(Self { correction: Correction::fit(&own, &pooled, design, is_quick), ..model })
+        };
+        let model: Result<Self> = fit(kernels, false);
+        let model = model?;
+        let applications = BTreeSet::from_iter(kernels.iter().map(|kernel| &kernel.application));
+        let mut held = Vec::new();
+        for fold in 0..FOLDS.min(applications.len()) {
+            let names = BTreeSet::from_iter(applications.iter().skip(fold).step_by(FOLDS));
+            let (own, others): (Vec<&Kernel>, Vec<&Kernel>) =
+                kernels.iter().partition(|kernel| names.contains(&&kernel.application));
+            // The others may be none, or all at one setting.
+            let Ok(inner) = fit(&others, true) else { continue };
+            held.extend(own.iter().map(|kernel| {
+                let alike = own.iter().filter(|other| other.application == kernel.application);
+                HeldKernel {
+                    weight: 1.0 / alike.count() as f64,
+                    checks: inner.checks(sweep, kernel),
+                }
+            }));
+        }
+        let least = match model.knows_memory_load(sweep, kernels, applications.len()) {
+            true => MIN_MARGIN + SCARCITY_MARGIN / applications.len() as f64,
+            false => BLIND_MARGIN,
+        };
+        Ok(Self { margin: Some(bound::calibrate(&held).max(least)), ..model })
+    }
+
+    /// Whether its counter surely measures memory traffic, and it knows where that fills the memory:
+    /// from the card's peak, or from two applications that reach the same height.
+    fn knows_memory_load(&self, sweep: &Sweep, kernels: &[&Kernel], applications: usize) -> bool {
+        let Some(input) = self.traffic().filter(|input| input.is_counter()) else { return false };
+        let highest =
+            kernels.iter().filter(|kernel| input.read(&sweep.counters, kernel) >= NEAR_PEAK);
+        let has_plateau = BTreeSet::from_iter(highest.map(|kernel| &kernel.application)).len() > 1;
+        (input.is_dram() || applications > CHANCE_FIT) && (input.is_share() || has_plateau)
+    }
+
+    /// The roofline alone.
+    fn analytical(sweep: &Sweep, kernels: &[&Kernel], design: Design) -> Result<Self> {
         let settings = BTreeSet::from_iter(kernels.iter().flat_map(|k| k.points.keys().copied()));
         if settings.len() < 2 {
             return Err(Error::Request(format!(
-                "every row to fit on is at {}. A model needs runs at other clocks too.",
+                "every row to fit on is at {}. A model needs runs at other clocks too; `tune plan` \
+                 can do without one.",
                 sweep.top
             )));
         }
-        let inputs = Input::fit(&sweep.counters, kernels, design.features)?;
-        let examples = Vec::from_iter(kernels.iter().map(|k| Example::new(sweep, k, &inputs)));
-        let settings = Vec::from_iter(settings);
-        let roofline = Roofline::fit(&examples, &inputs, &settings, design.features);
-        let correction = Correction::fit(&examples, &inputs, &roofline, design);
-        Ok(Self { design, inputs, roofline, correction })
+        let (names, settings) = (&sweep.counters, Vec::from_iter(settings));
+        let mut inputs = Input::fit(names, kernels, design.features)?;
+        let traffic = traffic::choose(names, kernels, &settings, design.features, &mut inputs);
+        let examples = Vec::from_iter(kernels.iter().map(|k| Example::new(names, k, &inputs)));
+        let roofline = Roofline::fit(&examples, &inputs, traffic, &settings, design.features);
+        Ok(Self { design, inputs, roofline, correction: None, margin: None })
+    }
+
+    /// How far the roofline is out, on each row of these kernels.
+    fn misses(&self, sweep: &Sweep, kernels: &[&Kernel]) -> Vec<Miss> {
+        let examples = kernels.iter().map(|k| Example::new(&sweep.counters, k, &self.inputs));
+        let examples = Vec::from_iter(examples);
+        let misses = self.roofline.levels.iter().flat_map(|level| {
+            at(&examples, level).map(move |(example, [time, power])| {
+                let [likely_time, likely_power] = self.roofline.predict(example, level);
+                Miss {
+                    row: correction::row(example, &self.inputs, &self.roofline, level),
+                    time: (time / likely_time).ln(),
+                    power: (power / likely_power).ln(),
+                }
+            })
+        });
+        misses.collect()
+    }
+
+    /// A kernel's estimates beside what was measured, below the highest clocks.
+    fn checks(&self, sweep: &Sweep, kernel: &Kernel) -> Vec<Check> {
+        let example = Example::new(&sweep.counters, kernel, &self.inputs);
+        let check = |level: &Level| {
+            let real = kernel.points.get(&level.setting).filter(|_| level.setting != sweep.top)?;
+            let Ratios { time, power, .. } = self.ratios(&example, level);
+            let span = self.span(sweep, &example, level, time);
+            Some(Check { span, energy: time * power, real: real.time_ms / kernel.top.time_ms })
+        };
+        self.roofline.levels.iter().filter_map(check).collect()
+    }
+
+    fn traffic(&self) -> Option<&Input> {
+        self.roofline.traffic().map(|(input, _)| &self.inputs[input])
+    }
+
+    /// A kernel whose memory traffic is missing, or unlike any that was fitted on, gets no trust.
+    fn span(&self, sweep: &Sweep, example: &Example, level: &Level, estimate: f64) -> Span {
+        let is_guess =
+            self.traffic().is_some_and(|input| input.is_unknown(&sweep.counters, example.kernel));
+        let ceiling = self.roofline.ceiling(level);
+        Span {
+            estimate,
+            ceiling,
+            floor: if is_guess { ceiling } else { self.roofline.core_time(example, level) },
+        }
+    }
+
+    /// How far its bound on a kernel's time lies from its estimate (0) towards the slowdown of the
+    /// clock itself (1). The larger it is, the less the model could show that it can be trusted.
+    pub fn margin(&self) -> f64 {
+        self.margin.unwrap_or(if self.sees_memory_traffic() { UNCALIBRATED_MARGIN } else { 1.0 })
     }
 
     /// Reads a model file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let model: Self = file::read("model", bytes)?;
+        let model: Self = file::read(file::MODEL, bytes)?;
         let inputs = model.inputs.len();
         let sound = model.settings().len() > 1
             && model.inputs.iter().all(Input::is_valid)
+            && model.margin.is_none_or(|margin| (0.0..=1.0).contains(&margin))
             && model.roofline.is_valid(inputs)
             && model.correction.as_ref().is_none_or(|correction| correction.is_valid(inputs));
-        if sound { Ok(model) } else { Err(file::damaged("model", "its parts do not agree")) }
+        if sound { Ok(model) } else { Err(file::damaged(file::MODEL, "its parts do not agree")) }
     }
 
     /// The model as a file.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        file::write("model", self)
+        file::write(file::MODEL, self)
     }
 
     /// The settings that it predicts, with the highest clocks last.
@@ -144,33 +287,39 @@ impl Model {
 
     /// An estimate for each of [`Self::settings`], from the kernel's highest clocks alone.
     pub(crate) fn predict(&self, sweep: &Sweep, kernel: &Kernel) -> Vec<Estimate> {
-        let example = Example::new(sweep, kernel, &self.inputs);
+        let example = Example::new(&sweep.counters, kernel, &self.inputs);
         let top = kernel.top;
-        // A lower clock is never predicted to be faster, so that noise cannot buy slack.
         let point = |[time, power]: [f64; 2]| Point {
-            time_ms: top.time_ms * time.clamp(1.0, 1e6),
-            power_w: top.power_w * power.clamp(1e-3, 1e3),
+            time_ms: top.time_ms * time,
+            power_w: top.power_w * power,
         };
         let estimate = |level: &Level| {
             if level.setting == sweep.top {
                 return Estimate::measured(top);
             }
-            let [likely, cautious] = self.ratios(&example, level).map(point);
-            Estimate { likely, cautious }
+            let Ratios { time, power, cautious_power } = self.ratios(&example, level);
+            let bound = self.span(sweep, &example, level, time).upper(self.margin());
+            Estimate { likely: point([time, power]), cautious: point([bound, cautious_power]) }
         };
         self.roofline.levels.iter().map(estimate).collect()
     }
 
-    /// Likely time and power, and cautious time and power.
-    fn ratios(&self, example: &Example, level: &Level) -> [[f64; 2]; 2] {
-        let base = self.roofline.predict(example, level);
-        let Some(correction) = &self.correction else {
-            return [base, [0, 1].map(|which| base[which] * level.margins[which])];
+    fn ratios(&self, example: &Example, level: &Level) -> Ratios {
+        let [time, power] = self.roofline.predict(example, level);
+        let factors = match &self.correction {
+            None => [1.0, 1.0, level.margins[1]],
+            Some(correction) => {
+                let row = correction::row(example, &self.inputs, &self.roofline, level);
+                let [times, powers] = correction.factors(&row);
+                let wanted = [(&times, 0.5), (&powers, 0.5), (&powers, CAUTION)];
+                wanted.map(|(all, share)| quantile(all.iter().copied(), share).unwrap_or(1.0))
+            }
         };
-        let factors =
-            correction.factors(&correction::row(example, &self.inputs, &self.roofline, level));
-        [0.5, CAUTION].map(|share| {
-            [0, 1].map(|w| base[w] * quantile(factors[w].iter().copied(), share).unwrap_or(1.0))
-        })
+        Ratios {
+            // A lower clock is never predicted to be faster, so that noise cannot buy slack.
+            time: (time * factors[0]).clamp(1.0, 1e6),
+            power: (power * factors[1]).clamp(1e-3, 1e3),
+            cautious_power: (power * factors[2]).clamp(1e-3, 1e3),
+        }
     }
 }

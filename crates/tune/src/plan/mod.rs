@@ -73,6 +73,9 @@ pub struct Plan {
     pub default: Outcome,
     /// A pass under this plan.
     pub planned: Outcome,
+    /// For a predicted plan, the upper bound of its slowdown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slowdown_bound_pct: Option<f64>,
     /// Switches in a pass, with the one from its end back to its start.
     pub switches: usize,
     /// The sequence, in order.
@@ -82,13 +85,17 @@ pub struct Plan {
 impl Plan {
     /// Reads a plan file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let plan: Self = file::read("plan", bytes)?;
-        if plan.steps.is_empty() { Err(file::damaged("plan", "it has no steps")) } else { Ok(plan) }
+        let plan: Self = file::read(file::PLAN, bytes)?;
+        if plan.steps.is_empty() {
+            Err(file::damaged(file::PLAN, "it has no steps"))
+        } else {
+            Ok(plan)
+        }
     }
 
     /// The plan as a file.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        file::write("plan", self)
+        file::write(file::PLAN, self)
     }
 }
 
@@ -103,12 +110,14 @@ impl Sequence {
             setting: self.settings[choice],
         };
         let default = self.default_cost();
+        let bound = self.outcome(&choices, request.switch_ms, Policy::Conservative);
         Ok(Plan {
             request: *request,
             predicted: self.predicted,
             proven_best,
             default: Outcome::new(default, default),
             planned: self.replay(&choices, request.switch_ms),
+            slowdown_bound_pct: self.predicted.then_some(bound.slowdown_pct),
             switches: switches(&choices),
             steps: self.entries.iter().zip(&choices).map(step).collect(),
         })
@@ -127,11 +136,15 @@ impl Sequence {
 
     /// The likeliest outcome of these settings. It is infinite if a kernel lacks its setting.
     pub(crate) fn replay(&self, choices: &[usize], switch_ms: f64) -> Outcome {
+        self.outcome(choices, switch_ms, Policy::Aggressive)
+    }
+
+    fn outcome(&self, choices: &[usize], switch_ms: f64, policy: Policy) -> Outcome {
         let default = self.default_cost();
         let kernels = self.entries.iter().zip(choices).map(|(entry, &choice)| {
             self.curves[entry.curve].estimates[choice].map_or(Cost::BARRED, |estimate| {
-                let time_ms = f64::from(entry.launches) * estimate.likely.time_ms;
-                Cost::new(time_ms, estimate.likely.power_w)
+                let point = estimate.under(policy);
+                Cost::new(f64::from(entry.launches) * point.time_ms, point.power_w)
             })
         });
         let stalls_ms = switches(choices) as f64 * switch_ms;

@@ -28,7 +28,7 @@ pub enum Goal {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Policy {
-    /// Budgets and caps must hold for cautious estimates of time and power.
+    /// A budget must hold for the upper bound of the time, and a cap for a cautious estimate of power.
     #[default]
     Conservative,
     /// They must hold for the likeliest ones.

@@ -1,5 +1,6 @@
-//! A profiler's launches, as the rows of a sweep and one pass of their loop.
+//! A profiler's or a fine burst's launches, as the rows of a sweep and one pass of their loop.
 
+mod burst;
 mod iterations;
 
 use std::collections::{BTreeMap, HashMap};
@@ -7,6 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use gpuwarden_trace::{Kernel, Metric};
 use serde::Serialize;
 
+pub use self::burst::Launch;
 use self::iterations::Iterations;
 use crate::error::{Error, Result};
 use crate::sweep::{Point, Setting};
@@ -121,7 +123,8 @@ impl Pass {
             point: Point { time_ms: row.time_ms, power_w },
             counters: &row.counters,
         });
-        write::sweep(application, &COUNTERS.map(|(name, _)| name), &Vec::from_iter(runs))
+        let counters = [&COUNTERS.map(|(name, _)| name)[..], &burst::COUNTERS].concat();
+        write::sweep(application, &counters, &Vec::from_iter(runs))
     }
 
     /// The pass, for `Sequence::ordered`.

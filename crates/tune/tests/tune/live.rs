@@ -2,8 +2,8 @@
 
 use gpuwarden_trace::{Sample, Signal};
 use gpuwarden_tune::{
-    Decision, Goal, Governor, Measurement, PhaseProfiler, Plan, Reading, Request, Sequence,
-    Setting, Sweep,
+    Advice, Baseline, Decision, Goal, Governor, Measurement, PhaseProfiler, Plan, PowerLimit,
+    Reading, Request, Sequence, Setting, Sweep,
 };
 
 use crate::assert_refused;
@@ -150,4 +150,53 @@ fn a_plan_that_cannot_be_followed_is_refused() {
         Governor::new(&plan, Some(&crate::sweep(crate::MADE_UP)), rungs()),
         "\"phase-1\" is not among",
     );
+}
+
+#[test]
+fn a_power_limit_is_found_from_above_and_no_trial_goes_far_over() {
+    let mut governor = Governor::searching(5.0, PowerLimit::below(700, 200));
+    let (mut limit_w, mut tried) = (700, Vec::new());
+    for _ in 0..120 {
+        // The card holds its clock down to where it draws the limit.
+        let mut settings = (800..=2000).rev().map(core);
+        let held = settings.find(|&setting| power_w(setting) <= f64::from(limit_w)).unwrap();
+        if let Some(decision) = governor.observe(&second([0.72, 0.9], held)) {
+            limit_w = decision.setting.map_or(700, |limit| limit.power_limit_w);
+            tried.push(limit_w);
+        }
+    }
+    assert_eq!((tried[0], tried.iter().min(), limit_w), (675, Some(&350), 400));
+    assert!(governor.tally().slowdown_pct < Some(5.0) && governor.tally().saving_pct > Some(20.0));
+}
+
+#[test]
+fn a_timed_step_replaces_the_counters_estimate_unless_it_is_of_another_loop() {
+    let mut profiler = PhaseProfiler::new(TOP);
+    for (setting, step_ms) in [(TOP, 100.0), (core(1500), 125.0), (core(1000), 100.0)] {
+        (0..5).for_each(|_| profiler.push(&second(COMPUTE, setting), Some(setting)));
+        profiler.set_step_at(0, setting, step_ms);
+    }
+    let times_ms =
+        Vec::from_iter(profiler.finish().unwrap().phases.iter().map(|row| row.time_ms.round()));
+    assert_eq!(times_ms, [100.0, 125.0, 200.0]);
+}
+
+#[test]
+fn advice_stands_at_shares_of_the_jobs_own_clock_and_draw() {
+    let advise = |core_mhz, draw_w| {
+        let (mut baseline, mut sample) = (Baseline::default(), Sample::new(0));
+        for (signal, value) in
+            [(Signal::SmClock, core_mhz), (Signal::PowerDraw, draw_w), (Signal::PowerLimit, 700.0)]
+        {
+            sample.set(signal, value);
+        }
+        baseline.push(&sample);
+        let advice = Advice::of(&baseline, core(1980)).unwrap().unwrap();
+        [advice.core_clock, advice.power_limit]
+            .map(|all| all.options.first().map(|option| option.value))
+    };
+    assert_eq!(advise(1980.0, 500.0), [Some(1890), Some(500)]);
+    assert_eq!(advise(1600.0, 695.0), [Some(1530), Some(625)], "its limit already holds it back");
+    assert_eq!(advise(1980.0, 200.0), [Some(1890), None]);
+    assert!(Advice::of(&Baseline::default(), TOP).unwrap().is_none());
 }

@@ -80,3 +80,24 @@ fn a_kernel_needs_a_duration() {
     assert_refused(Pass::whole(&[Kernel::new("k".into(), String::new())]), "has no duration");
     assert_refused(Pass::recurring(&[]), "no kernel");
 }
+
+#[test]
+fn a_bursts_quiet_time_is_its_kernels_own_as_far_as_the_card_was_busy() {
+    let launch = |active_us, quiet_us, flops| gpuwarden_tune::Launch {
+        active_us,
+        quiet_us,
+        tensor_cycles: 0.0,
+        fma_inst: 1e6,
+        flops,
+        tensor_active_pct: None,
+    };
+    // A GEMM and a copy, twice. Then the card waits 600 µs for the host.
+    let step =
+        [(95.0, 5.0, Some(2e9)), (2.0, 98.0, None), (96.0, 4.0, Some(2e9)), (2.0, 698.0, None)];
+    let pass = Pass::of_burst(&step.map(|(a, b, flops)| launch(a, b, flops)), 40.0).unwrap();
+    let rows =
+        Vec::from_iter(pass.kernels.iter().map(|row| (&row.kernel[..], row.launches, row.time_ms)));
+    assert_eq!(rows, [("kernel-1, a GEMM of 2.00 GFLOP", 2, 0.1), ("kernel-2", 2, 0.1)]);
+    assert_eq!(pass.sequence.len(), 4);
+    assert!(Pass::of_burst(&[], 40.0).is_none());
+}

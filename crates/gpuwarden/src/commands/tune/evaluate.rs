@@ -5,9 +5,10 @@ use std::fmt::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use gpuwarden_tune::{Evaluation, Relearning, Replay, Trial};
+use gpuwarden_tune::{Evaluation, LimitTrace, Relearning, Replay, Split, Trial};
 use serde::Serialize;
 
+use super::files;
 use super::flags::{self, DesignFlags, Policy};
 use crate::output::{self, BOLD, DIM, plain};
 use crate::show::fit_ends;
@@ -22,6 +23,12 @@ pub(crate) struct Args {
     sweeps: Vec<PathBuf>,
     #[command(flatten)]
     design: DesignFlags,
+    /// Fit on only this many of each sweep's applications, as on a new card [default: all but one]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    known: Option<u16>,
+    /// The files hold jobs by power limit. Replay the search for a limit on them
+    #[arg(long, conflicts_with_all = ["known", "policy", "learner", "features", "counters", "pool"])]
+    power_limits: bool,
     /// How far to trust the model
     #[arg(long, value_enum, default_value = "conservative")]
     policy: Policy,
@@ -40,6 +47,9 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
         #[serde(flatten)]
         evaluation: Evaluation,
     }
+    if args.power_limits {
+        return run_limits(args);
+    }
     let (mut sweeps, mut seen) = (BTreeMap::new(), BTreeSet::new());
     for path in &args.sweeps {
         let name = path.display().to_string();
@@ -49,8 +59,10 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     }
     let (design, policy) = (args.design.design(), args.policy.into());
     let trial = Trial { design, policy, slowdown_pct: args.slowdown };
+    let pool = args.design.pool(&Vec::from_iter(sweeps.values()))?;
+    let split = Split { pool, known_applications: args.known.map(usize::from) };
     let progress = output::spinner("Fitting a model for each application that is held out");
-    let evaluation = gpuwarden_tune::evaluate(&sweeps, &trial)?;
+    let evaluation = gpuwarden_tune::evaluate_split(&sweeps, &split, &trial)?;
     drop(progress);
     if args.json {
         output::json(&Report { basis: BASIS, evaluation })?;
@@ -58,6 +70,41 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
         output::print(&describe(&evaluation)?)?;
     }
     Ok(())
+}
+
+fn run_limits(args: &Args) -> anyhow::Result<()> {
+    const BASIS: &str = "Savings are replayed from the traces' measurements. No limit was changed.";
+    let traces = args.sweeps.iter().map(|path| files::read(path, LimitTrace::parse));
+    let traces = traces.collect::<anyhow::Result<Vec<_>>>()?;
+    let searches =
+        gpuwarden_tune::evaluate_limits(&traces, args.slowdown, args.design.design().seed);
+    if args.json {
+        let report = serde_json::json!({"basis": BASIS, "slowdown_pct": args.slowdown, "searches": searches});
+        return Ok(output::json(&report)?);
+    }
+    let mut text = format!(
+        "{BOLD}   job  noise  saving  best limit's  share  over budget  worst slowdown{BOLD:#}\n"
+    );
+    for search in &searches {
+        let own = &search.searched;
+        writeln!(
+            text,
+            "{:>2} min{:>6}%{:>8}{:>14}{:>7}{:>13}{:>16}",
+            search.job_s / 60.0,
+            search.noise_pct,
+            percent(own.saving_pct),
+            percent(search.oracle.saving_pct),
+            percent(own.oracle_share_pct),
+            format!("{} of {}", own.over_budget.count, own.over_budget.total),
+            percent(own.worst_slowdown_pct),
+        )?;
+    }
+    writeln!(
+        text,
+        "\n{DIM}Trials are included, and a job over its {}% budget counts as no saving.\n{BASIS}{DIM:#}",
+        args.slowdown
+    )?;
+    Ok(output::print(&text)?)
 }
 
 fn percent(value: impl Into<Option<f64>>) -> String {

@@ -28,10 +28,14 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
-    files::check_free(&args.out, &[&args.sweep], args.force)?;
+    let inputs =
+        Vec::from_iter([&args.sweep].into_iter().chain(&args.design.pool).map(PathBuf::as_path));
+    files::check_free(&args.out, &inputs, args.force)?;
     let (sweep, design) = (args.design.sweep(&args.sweep)?, args.design.design());
+    let pool = args.design.pool(&[&sweep])?;
     let progress = output::spinner("Fitting");
-    let model = Model::fit(&sweep, design).with_context(|| args.sweep.display().to_string())?;
+    let model = Model::fit_pooled(&sweep, &pool, design)
+        .with_context(|| args.sweep.display().to_string())?;
     files::write(&args.out, &model.to_bytes()?, args.force)?;
     drop(progress);
     let (kernels, applications) = (sweep.kernels(), sweep.applications().len());
@@ -43,13 +47,15 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
             "applications": applications,
             "kernels": kernels,
             "settings": settings,
+            "margin": model.margin(),
         }))?;
     } else {
         output::print(&format!(
-            "Fitted on {} of {}, at {}.\nWrote {}. `tune evaluate` says how far to trust it.\n",
+            "Fitted on {} of {}, at {}.\nIts bound on time has a margin of {:.2}, where 1 is no trust at all.\nWrote {}. `tune evaluate` says how far to trust it.\n",
             count(kernels, "kernel"),
             count(applications, "application"),
             count(settings.len(), "setting"),
+            model.margin(),
             plain(&out),
         ))?;
     }

@@ -1,9 +1,9 @@
 //! Flags that `tune`'s commands share.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use gpuwarden_tune::{self as tune, Design, Granularity, Setting, Sweep};
+use gpuwarden_tune::{self as tune, Design, Granularity, Pool, Setting, Sweep};
 
 use super::files;
 
@@ -27,7 +27,7 @@ enum Features {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum Policy {
-    /// Keep the budget or cap on cautious estimates
+    /// Keep the budget on an upper bound of the time, and a cap on a cautious estimate
     Conservative,
     /// Keep it on the likeliest estimates
     Aggressive,
@@ -53,6 +53,9 @@ pub(super) struct DesignFlags {
     /// Only these of the sweep's counters, or none
     #[arg(long, value_name = "NAME,...|none", value_delimiter = ',')]
     counters: Option<Vec<String>>,
+    /// Also learn from this sweep of another card. Give it once for each
+    #[arg(long, value_name = "SWEEP")]
+    pub(super) pool: Vec<PathBuf>,
     /// The same sweep and seed give the same result
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -64,6 +67,21 @@ impl DesignFlags {
         let Some(names) = &self.counters else { return Ok(sweep) };
         let names = names.iter().map(|name| name.trim()).filter(|&name| name != "none");
         sweep.with_counters(&Vec::from_iter(names)).with_context(|| path.display().to_string())
+    }
+
+    /// `own` are the sweeps to learn about, which must not teach themselves.
+    pub(super) fn pool(&self, own: &[&Sweep]) -> anyhow::Result<Pool> {
+        let mut pool = Pool::default();
+        for path in &self.pool {
+            let (sweep, name) = (files::sweep(path)?, || path.display().to_string());
+            anyhow::ensure!(
+                !own.iter().any(|own| own.has_runs_of(&sweep)),
+                "{} is no other card's sweep, so it cannot be pooled",
+                name()
+            );
+            pool.add(&sweep, self.design()).with_context(name)?;
+        }
+        Ok(pool)
     }
 
     pub(super) fn design(&self) -> Design {

@@ -114,18 +114,8 @@ impl Imported {
 
     pub(super) fn describe(&self, text: &mut String) -> fmt::Result {
         let pass = &self.pass;
-        let mut kernels = Vec::from_iter(&pass.kernels);
-        kernels.sort_by(|a, b| b.pass_ms().total_cmp(&a.pass_ms()));
-        writeln!(text, "{BOLD}of a pass  launches     ms each  kernel, grid and block{BOLD:#}")?;
-        for row in kernels.iter().take(SHOWN_KERNELS) {
-            let name = fit_ends(&plain(row.kernel.trim_start_matches("void ")), 66);
-            let share_pct = 100.0 * row.pass_ms() / pass.time_ms;
-            write!(text, "{share_pct:>8.1}%{:>10}{:>12.4}", row.launches, row.time_ms)?;
-            writeln!(text, "  {}", name.trim_end())?;
-        }
-        if kernels.len() > SHOWN_KERNELS {
-            writeln!(text, "and {} more; --json lists them all", kernels.len() - SHOWN_KERNELS)?;
-        }
+        list_kernels(text, pass, "kernel, grid and block")?;
+        let kernels = &pass.kernels;
         let launches: u32 = kernels.iter().map(|row| row.launches).sum();
         let (plural, kinds) =
             (if launches == 1 { "" } else { "es" }, count(kernels.len(), "kernel"));
@@ -142,6 +132,23 @@ impl Imported {
             ),
         }
     }
+}
+
+/// The kernels that take most of a pass.
+pub(super) fn list_kernels(text: &mut String, pass: &Pass, heading: &str) -> fmt::Result {
+    let mut kernels = Vec::from_iter(&pass.kernels);
+    kernels.sort_by(|a, b| b.pass_ms().total_cmp(&a.pass_ms()));
+    writeln!(text, "{BOLD}of a pass  launches     ms each  {heading}{BOLD:#}")?;
+    for row in kernels.iter().take(SHOWN_KERNELS) {
+        let name = fit_ends(&plain(row.kernel.trim_start_matches("void ")), 66);
+        let share_pct = 100.0 * row.pass_ms() / pass.time_ms;
+        write!(text, "{share_pct:>8.1}%{:>10}{:>12.4}", row.launches, row.time_ms)?;
+        writeln!(text, "  {}", name.trim_end())?;
+    }
+    if kernels.len() > SHOWN_KERNELS {
+        writeln!(text, "and {} more; --json lists them all", kernels.len() - SHOWN_KERNELS)?;
+    }
+    Ok(())
 }
 
 pub(super) const UNSAID: &str = "a sweep's rows need the clocks and the power, which a profile \

@@ -1,31 +1,29 @@
 //! `tune measure`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use anyhow::{bail, ensure};
-use gpuwarden_detect::Inspector;
+use anyhow::{Context, bail, ensure};
 use gpuwarden_probe::Feed;
-use gpuwarden_trace::{Sample, Signal, Track};
-use gpuwarden_tune::{EnergyCheck, EnergyMeter, Measurement, PhaseProfiler, Reading, Setting};
+use gpuwarden_trace::{Sample, Track};
+use gpuwarden_tune::{
+    Advice, Baseline, EnergyCheck, EnergyMeter, Measurement, Pass, PhaseProfiler, Reading, Setting,
+};
 use serde::Serialize;
 
-use super::files;
 use super::import::{self, ImportFlags, Imported};
+use super::steps::{StepTimer, Timed};
 use super::sweeper::{SweepFlags, Sweeper};
 use super::watch::{self, Watch};
+use super::{advice, files};
 use crate::flags::FeedFlags;
 use crate::output::{self, BOLD, DIM};
 
-/// A phase that has lasted this long gets a burst, which times its steps.
-const STEADY_S: u32 = 3;
-const BURST: Duration = Duration::from_secs(2);
-/// A sweep waits for a phase's burst until the phase has lasted this long.
-const BURST_OVER_S: u32 = 9;
+const NO_KERNELS: &str = "no fine burst held a whole iteration, so there are no kernels to write. That \
+    takes a card with fine bursts, and a loop of up to about 1,500 launches that runs for 10 s.";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -36,6 +34,9 @@ pub(crate) struct Args {
     /// Write the phases or kernels here, as a sweep for `tune plan`
     #[arg(long, short, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Write the kernels of one step in place of the phases, as a fine burst showed them
+    #[arg(long, conflicts_with_all = ["profile", "no_burst", "set_clocks"])]
+    kernels: bool,
     /// Write the order of one pass here
     #[arg(long, value_name = "FILE")]
     sequence: Option<PathBuf>,
@@ -72,6 +73,9 @@ struct Watched {
     measurement: Measurement,
     energy_check: Option<EnergyCheck>,
     switch_ms: Option<f64>,
+    /// One step of the longest phase that is a loop.
+    step: Option<Pass>,
+    advice: Option<Advice>,
 }
 
 struct Session<'a> {
@@ -79,9 +83,11 @@ struct Session<'a> {
     profiler: PhaseProfiler,
     meter: EnergyMeter,
     sweeper: Option<Sweeper<'a>>,
-    /// The phases that a burst was asked for. `None` if none is wanted.
-    asked: Option<BTreeSet<usize>>,
-    bursts: BTreeMap<usize, Inspector>,
+    /// `None` if no burst is wanted.
+    timer: Option<StepTimer>,
+    /// All the work at the card's own settings, and each phase's with its seconds.
+    baseline: Baseline,
+    phases: BTreeMap<usize, (u32, Baseline)>,
     /// How many seconds had readings.
     read_s: u32,
 }
@@ -108,8 +114,9 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         profiler: PhaseProfiler::new(top),
         meter: EnergyMeter::default(),
         sweeper: sweeper.transpose()?,
-        asked: (!args.feed.gpu.no_burst && !may_profile).then(BTreeSet::new),
-        bursts: BTreeMap::new(),
+        timer: (!args.feed.gpu.no_burst && !may_profile).then(|| StepTimer::new(top)),
+        baseline: Baseline::default(),
+        phases: BTreeMap::new(),
         read_s: 0,
     };
     let mut watch = Watch::start(&args.feed, &args.command, args.sweep.set_clocks)?;
@@ -119,29 +126,31 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
 impl Session<'_> {
     fn run(mut self, watch: &mut Watch) -> anyhow::Result<Watched> {
-        watch.follow(|feed, samples| self.take(feed, samples))?;
+        watch.follow(|feed, track, samples| self.take(feed, track, samples))?;
+        // A sweep has measured what the advice would guess.
+        let advice = Advice::of(&self.baseline, self.top)?.filter(|_| self.sweeper.is_none());
         let switch_ms = self.sweeper.map(Sweeper::finish).transpose()?.flatten();
         ensure!(self.read_s > 0, watch::UNREAD);
-        for (phase, burst) in self.bursts {
-            let rate = burst.finish(None).pop().and_then(|found| found.anatomy?.steps_per_second);
-            rate.into_iter().for_each(|rate| self.profiler.set_step(phase, 1e3 / rate));
+        let mut steps = Vec::new();
+        for timed in self.timer.map(StepTimer::finish).transpose()?.unwrap_or_default() {
+            let Timed { phase, setting, step_ms, launches } = timed;
+            self.profiler.set_step_at(phase, setting, step_ms);
+            steps.extend(self.phases.get(&phase).zip(launches).filter(|_| setting == self.top));
         }
+        let longest = steps.into_iter().max_by_key(|((seconds, _), _)| *seconds);
         Ok(Watched {
             measurement: self.profiler.finish()?,
             energy_check: self.meter.check(),
             switch_ms,
+            step: longest
+                .and_then(|((_, own), launches)| Pass::of_burst(&launches, own.busy_pct()?)),
+            advice,
         })
     }
 
-    fn take(&mut self, feed: &Feed, samples: &[Sample]) -> anyhow::Result<()> {
-        if let Some((phase, _)) = self.profiler.present().filter(|_| self.asked.is_some()) {
-            let fast = samples.iter().filter(|sample| sample.get(Signal::HwSmActive).is_some());
-            fast.for_each(|sample| {
-                self.bursts
-                    .entry(phase)
-                    .or_insert(Inspector::new(Some(1)))
-                    .push(&Track::default(), sample)
-            });
+    fn take(&mut self, feed: &Feed, track: &Track, samples: &[Sample]) -> anyhow::Result<()> {
+        if let Some(timer) = &mut self.timer {
+            timer.push(track, samples, self.profiler.present().map(|(phase, _)| phase));
         }
         samples.iter().for_each(|sample| self.meter.push(sample));
         let Some(reading) = Reading::of(samples, self.top) else { return Ok(()) };
@@ -149,16 +158,17 @@ impl Session<'_> {
         self.profiler.push(&reading, setting);
         self.read_s += 1;
         let Some((phase, seconds)) = self.profiler.present() else { return Ok(()) };
-        let mut holds = false;
-        // A step is timed at the highest clocks.
-        if let Some(asked) = self.asked.as_mut().filter(|_| setting == Some(self.top)) {
-            if seconds >= STEADY_S && asked.insert(phase) {
-                feed.cards().iter().for_each(|card| _ = feed.request_burst(card, BURST));
+        // A visit's first second holds some of what came before it.
+        if seconds > 1 && setting == Some(self.top) {
+            let (watched_s, own) = self.phases.entry(phase).or_default();
+            *watched_s += 1;
+            for sample in samples {
+                own.push(sample);
+                self.baseline.push(sample);
             }
-            holds = seconds < BURST_OVER_S
-                && (asked.is_empty() || asked.contains(&phase))
-                && !self.bursts.contains_key(&phase);
         }
+        let holds =
+            self.timer.as_mut().is_some_and(|timer| timer.tick(feed, phase, seconds, setting));
         self.sweeper.as_mut().filter(|_| !holds).map_or(Ok(()), Sweeper::advance)
     }
 }
@@ -170,6 +180,13 @@ fn deliver(args: &Args, watched: Option<(Setting, Watched)>) -> anyhow::Result<(
     let report = Report { watched: watched.map(|(_, seen)| seen), profile: profile.transpose()? };
     let (sweep, sequence) = match (&report.profile, &report.watched) {
         (Some(profile), _) => (profile.sweep_csv(&args.application), profile.pass.sequence_csv()),
+        (None, Some(Watched { step, .. })) if args.kernels => {
+            let (step, (top, power_w)) = step.as_ref().zip(at_top).context(NO_KERNELS)?;
+            (
+                step.sweep_csv(&args.application, top, power_w).map_err(Into::into),
+                step.sequence_csv(),
+            )
+        }
         (None, Some(Watched { measurement, .. })) => (
             measurement.sweep_csv(&args.application).map_err(Into::into),
             measurement.sequence_csv(),
@@ -189,6 +206,9 @@ fn deliver(args: &Args, watched: Option<(Setting, Watched)>) -> anyhow::Result<(
     if let Some(profile) = &report.profile {
         text.extend(report.watched.is_some().then_some('\n'));
         profile.describe(&mut text)?;
+    }
+    if let Some(advice) = report.watched.as_ref().and_then(|seen| seen.advice.as_ref()) {
+        advice::describe(&mut text, advice)?;
     }
     Ok(output::print(&text)?)
 }
@@ -219,6 +239,15 @@ fn describe(report: &Watched) -> Result<String, std::fmt::Error> {
         writeln!(
             text,
             "{DIM}Over {seconds:.0} s this measured {measured_j:.0} J, and the driver counted {counter_j:.0} J ({difference_pct:+.1}%).{DIM:#}"
+        )?;
+    }
+    if let Some(step) = &report.step {
+        writeln!(text)?;
+        import::list_kernels(&mut text, step, "kernel")?;
+        writeln!(
+            text,
+            "\nA fine burst showed {} launches in a step, which take {:.2} ms.",
+            step.profiled_launches, step.time_ms
         )?;
     }
     Ok(text)

@@ -1,5 +1,7 @@
-//! `tune`: measuring, predicting, planning and setting clocks. Only `--set-clocks` changes a card.
+//! `tune`: measuring, predicting, planning and setting clocks. Only `--set-clocks` and
+//! `--set-power-limit` change a card.
 
+mod advice;
 mod apply;
 mod evaluate;
 mod files;
@@ -8,6 +10,7 @@ mod flags;
 mod import;
 mod measure;
 mod plan;
+mod steps;
 mod sweeper;
 mod watch;
 
@@ -15,13 +18,13 @@ use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Give the time, power and energy of a program's recurring phases, or of a profile's kernels
+    /// Give a program's time and energy by phase and kernel, and what lower settings would save
     Measure(measure::Args),
     /// Learn time and power at every clock from a measured sweep
     Fit(fit::Args),
     /// Choose clocks for a whole sequence of kernels, charging every switch
     Plan(plan::Args),
-    /// Run a program at a plan's clocks, and back off if they prove too slow
+    /// Run a program at a plan's clocks, or search for its clocks or power limit
     Apply(apply::Args),
     /// Hold each application out, and replay its plans against the measured sweep
     Evaluate(evaluate::Args),

@@ -28,9 +28,10 @@ enum Goal {
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A measured sweep; with --model, the kernels' rows at the highest clocks are enough
+    /// A measured sweep, or only the kernels' rows at the highest clocks
     sweep: PathBuf,
-    /// Predict the other clocks with this model from `tune fit`
+    /// Predict the other clocks with this model from `tune fit` [default: the measured rows, or
+    /// if there are none at other clocks, the built-in prior]
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
     /// The order of one pass, as a CSV of kernel and launches [default: each kernel once]
@@ -102,14 +103,12 @@ impl Args {
         let model = self.model.as_ref().map(|path| files::read(path, Model::from_bytes));
         let (model, name) = (model.transpose()?, || self.sweep.display().to_string());
         let mut sequence = Sequence::of(&sweep, model.as_ref()).with_context(name)?;
-        if model.is_some_and(|model| !model.sees_memory_traffic()) {
-            output::warning(
-                "the model has no counter with dram in its name. Without one, plans often run far \
-                 over their budget: check it with `tune evaluate`.",
-            );
-        }
         if sequence.settings() == 1 {
-            bail!("{} holds one setting only. Give --model to predict the others.", name());
+            output::note(format_args!(
+                "{} holds one setting only, so this plan rests on other cards' sweeps, and spends its budget as if every kernel slowed with the clock. `tune measure --set-clocks` sweeps this card.",
+                name()
+            ));
+            sequence = Sequence::by_prior(&sweep)?;
         }
         if let Some(application) = &self.application {
             sequence = sequence.only(application).with_context(name)?;
@@ -179,7 +178,11 @@ fn describe(plan: &Plan) -> Result<String, std::fmt::Error> {
         plan.request.switch_ms,
         count(plan.steps.len(), "kernel"),
     )?;
-    let basis = if plan.predicted { "Predicted by the model" } else { "Replayed from the sweep" };
+    if let Some(pct) = plan.slowdown_bound_pct {
+        writeln!(text, "The upper bound on its time is {pct:+.1}%.")?;
+    }
+    let basis =
+        if plan.predicted { "Predicted, and not measured" } else { "Replayed from the sweep" };
     writeln!(text, "{DIM}{basis}. No clock was changed.{DIM:#}")?;
     Ok(text)
 }

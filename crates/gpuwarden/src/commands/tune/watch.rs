@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail, ensure};
 use gpuwarden_monitor::{Flow, follow};
 use gpuwarden_probe::{Clocks, Event, Feed};
-use gpuwarden_trace::{Sample, Signal};
+use gpuwarden_trace::{Sample, Signal, Track};
 use gpuwarden_tune::{Setting, SupportedClocks};
 use rustix::process::geteuid;
 
@@ -30,12 +30,12 @@ pub(super) fn clocks(flags: &FeedFlags, sets_them: bool) -> anyhow::Result<Optio
     let clocks = flags.replay.is_none().then(|| Clocks::open(&flags.gpu.options())).transpose()?;
     if clocks.as_ref().is_some_and(Clocks::were_left_locked) {
         let cure = if sets_them {
-            "They are unlocked first."
+            "That is undone first."
         } else {
-            "Any run with --set-clocks unlocks them."
+            "Any run with --set-clocks or --set-power-limit undoes that."
         };
         output::warning(format_args!(
-            "an earlier run was killed with this GPU's clocks locked. {cure}"
+            "an earlier run was killed with this GPU's clocks locked or its power limit lowered. {cure}"
         ));
     }
     Ok(clocks)
@@ -99,7 +99,7 @@ impl Watch {
     /// Calls `take` until the command or the log ends.
     pub(super) fn follow(
         &mut self,
-        mut take: impl FnMut(&Feed, &[Sample]) -> anyhow::Result<()>,
+        mut take: impl FnMut(&Feed, &Track, &[Sample]) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let (mut number, mut is_warned) = (None, false);
         follow(&mut self.feed, |feed, event, _| {
@@ -124,7 +124,7 @@ impl Watch {
                         is_only,
                         "there are several GPUs or MIG instances, and `tune` follows one whole GPU."
                     );
-                    take(feed, samples)?;
+                    take(feed, track, samples)?;
                 }
                 _ => {}
             }

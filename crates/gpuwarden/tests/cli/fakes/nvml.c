@@ -76,12 +76,15 @@ int nvmlDeviceGetFanSpeed_v2(Device *device, unsigned fan, unsigned *out) { retu
 /* The core's clock and the memory's. Each call that sets one is a line of the file `clock-calls`. */
 static const unsigned TOP_MHZ[2] = {1980, 2619};
 static unsigned locked_mhz[2];
+static FILE *open_calls(void) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s/clock-calls", getenv("FAKE_GPU_SWITCHES"));
+    return fopen(path, "a");
+}
 static int lock_clock(Device *device, int is_memory, unsigned mhz) {
     REACH(device);
     if (on("clocks-denied")) return DENIED;
-    char path[4096];
-    snprintf(path, sizeof path, "%s/clock-calls", getenv("FAKE_GPU_SWITCHES"));
-    FILE *file = fopen(path, "a");
+    FILE *file = open_calls();
     fprintf(file, mhz ? "%s %u\n" : "%s free\n", is_memory ? "memory" : "core", mhz);
     fclose(file);
     locked_mhz[is_memory] = mhz;
@@ -91,6 +94,22 @@ int nvmlDeviceSetGpuLockedClocks(Device *device, unsigned least, unsigned most) 
 int nvmlDeviceSetMemoryLockedClocks(Device *device, unsigned least, unsigned most) { return lock_clock(device, 1, most); }
 int nvmlDeviceResetGpuLockedClocks(Device *device) { return lock_clock(device, 0, 0); }
 int nvmlDeviceResetMemoryLockedClocks(Device *device) { return lock_clock(device, 1, 0); }
+/* Each call that sets the power limit is a line of that file too. Someone has lowered it to 650 W. */
+static unsigned limit_mw = 650000;
+int nvmlDeviceGetPowerManagementLimit(Device *device, unsigned *out) { ANSWER(out, limit_mw); }
+int nvmlDeviceGetPowerManagementLimitConstraints(Device *device, unsigned *least, unsigned *most) {
+    *least = 200000;
+    ANSWER(most, 700000);
+}
+int nvmlDeviceSetPowerManagementLimit(Device *device, unsigned mw) {
+    REACH(device);
+    if (on("clocks-denied")) return DENIED;
+    FILE *file = open_calls();
+    fprintf(file, "limit %u\n", mw / 1000);
+    fclose(file);
+    limit_mw = mw;
+    return OK;
+}
 int nvmlDeviceGetMaxClockInfo(Device *device, int clock, unsigned *out) { ANSWER(out, TOP_MHZ[clock != 1]); }
 int nvmlDeviceGetClockInfo(Device *device, int clock, unsigned *out) {
     ANSWER(out, locked_mhz[clock != 1] ? locked_mhz[clock != 1] : TOP_MHZ[clock != 1]);
