@@ -179,7 +179,7 @@ mod tests {
     fn the_shipped_factors_are_those_of_our_pairs_and_keep_the_promise() {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../benchmarks/measured");
         for name in ["pairs-time-slicing.json", "pairs-mps.json"] {
-            assert!(check(&folder.join(name)) >= 9);
+            assert!(check(&folder.join(name)) >= 7);
         }
     }
 

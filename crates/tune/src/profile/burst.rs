@@ -30,9 +30,9 @@ pub struct Launch {
 }
 
 impl Pass {
-    /// The launches of one iteration, on a card that has a kernel running `busy_pct` of the time.
-    pub fn of_burst(launches: &[Launch], busy_pct: f64) -> Option<Self> {
-        let tail_us = longest_tail_us(launches, busy_pct);
+    /// The launches of one iteration, of a loop that has a kernel running for `busy_ms` of each.
+    pub fn of_burst(launches: &[Launch], busy_ms: f64) -> Option<Self> {
+        let tail_us = longest_tail_us(launches, busy_ms);
         let time_us = |launch: &Launch| launch.active_us + launch.quiet_us.min(tail_us);
         // No launch is shown as shorter than half of the burst's interval.
         let interval_us = 2.0 * launches.iter().map(|launch| launch.active_us).reduce(f64::min)?;
@@ -95,11 +95,11 @@ impl Pass {
 
 /// A quiet stretch is a kernel's tail, a wait for the host, or the one and then the other. The card's
 /// utilisation says how much of all of them is waiting, and that is taken from the longest.
-fn longest_tail_us(launches: &[Launch], busy_pct: f64) -> f64 {
+fn longest_tail_us(launches: &[Launch], busy_ms: f64) -> f64 {
     let mut quiet = Vec::from_iter(launches.iter().map(|launch| launch.quiet_us));
     quiet.sort_by(f64::total_cmp);
     let active_us: f64 = launches.iter().map(|launch| launch.active_us).sum();
-    let mut left_us = (active_us + quiet.iter().sum::<f64>()) * busy_pct / 100.0 - active_us;
+    let mut left_us = 1e3 * busy_ms - active_us;
     for (at, &quiet_us) in quiet.iter().enumerate() {
         let each_us = left_us / (quiet.len() - at) as f64;
         if quiet_us > each_us {

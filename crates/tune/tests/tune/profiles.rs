@@ -94,10 +94,10 @@ fn a_bursts_quiet_time_is_its_kernels_own_as_far_as_the_card_was_busy() {
     // A GEMM and a copy, twice. Then the card waits 600 µs for the host.
     let step =
         [(95.0, 5.0, Some(2e9)), (2.0, 98.0, None), (96.0, 4.0, Some(2e9)), (2.0, 698.0, None)];
-    let pass = Pass::of_burst(&step.map(|(a, b, flops)| launch(a, b, flops)), 40.0).unwrap();
+    let pass = Pass::of_burst(&step.map(|(a, b, flops)| launch(a, b, flops)), 0.4).unwrap();
     let rows =
         Vec::from_iter(pass.kernels.iter().map(|row| (&row.kernel[..], row.launches, row.time_ms)));
     assert_eq!(rows, [("kernel-1, a GEMM of 2.00 GFLOP", 2, 0.1), ("kernel-2", 2, 0.1)]);
     assert_eq!(pass.sequence.len(), 4);
-    assert!(Pass::of_burst(&[], 40.0).is_none());
+    assert!(Pass::of_burst(&[], 0.4).is_none());
 }

@@ -135,15 +135,17 @@ impl Session<'_> {
         for timed in self.timer.map(StepTimer::finish).transpose()?.unwrap_or_default() {
             let Timed { phase, setting, step_ms, launches } = timed;
             self.profiler.set_step_at(phase, setting, step_ms);
-            steps.extend(self.phases.get(&phase).zip(launches).filter(|_| setting == self.top));
+            if let Some((seconds, own)) = self.phases.get(&phase).filter(|_| setting == self.top) {
+                let seen = launches.zip(own.busy_pct());
+                let pass = seen.and_then(|(all, pct)| Pass::of_burst(&all, step_ms * pct / 100.0));
+                steps.extend(pass.map(|pass| (*seconds, pass)));
+            }
         }
-        let longest = steps.into_iter().max_by_key(|((seconds, _), _)| *seconds);
         Ok(Watched {
             measurement: self.profiler.finish()?,
             energy_check: self.meter.check(),
             switch_ms,
-            step: longest
-                .and_then(|((_, own), launches)| Pass::of_burst(&launches, own.busy_pct()?)),
+            step: steps.into_iter().max_by_key(|(seconds, _)| *seconds).map(|(_, pass)| pass),
             advice,
         })
     }
