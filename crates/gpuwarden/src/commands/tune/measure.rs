@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 use gpuwarden_probe::Feed;
-use gpuwarden_trace::{Sample, Track};
+use gpuwarden_trace::{GpuStream, Sample};
 use gpuwarden_tune::{
     Advice, Baseline, EnergyCheck, EnergyMeter, Measurement, Pass, PhaseProfiler, Reading, Setting,
 };
@@ -150,7 +150,7 @@ impl Session<'_> {
         })
     }
 
-    fn take(&mut self, feed: &Feed, track: &Track, samples: &[Sample]) -> anyhow::Result<()> {
+    fn take(&mut self, feed: &Feed, track: &GpuStream, samples: &[Sample]) -> anyhow::Result<()> {
         if let Some(timer) = &mut self.timer {
             timer.push(track, samples, self.profiler.present().map(|(phase, _)| phase));
         }

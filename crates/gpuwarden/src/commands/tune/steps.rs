@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use gpuwarden_detect::{Inspector, Model, Step, StepKernel};
 use gpuwarden_probe::Feed;
-use gpuwarden_trace::{Sample, Signal, Track};
+use gpuwarden_trace::{GpuStream, Sample, Signal};
 use gpuwarden_tune::{Launch, Setting};
 
 /// A phase that has lasted this long gets a burst.
@@ -41,7 +41,7 @@ impl StepTimer {
     }
 
     /// Keeps any burst among the samples. A log's bursts come unasked, and are the present phase's.
-    pub(super) fn push(&mut self, track: &Track, samples: &[Sample], phase: Option<usize>) {
+    pub(super) fn push(&mut self, track: &GpuStream, samples: &[Sample], phase: Option<usize>) {
         let is_fast = |sample: &&Sample| {
             sample.get(Signal::HwSmActive).or(sample.get(Signal::FineNs)).is_some()
         };

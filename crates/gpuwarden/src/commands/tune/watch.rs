@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail, ensure};
 use gpuwarden_monitor::{Flow, follow};
 use gpuwarden_probe::{Clocks, Event, Feed};
-use gpuwarden_trace::{Sample, Signal, Track};
+use gpuwarden_trace::{GpuStream, Sample, Signal};
 use gpuwarden_tune::{Setting, SupportedClocks};
 use rustix::process::geteuid;
 
@@ -99,7 +99,7 @@ impl Watch {
     /// Calls `take` until the command or the log ends.
     pub(super) fn follow(
         &mut self,
-        mut take: impl FnMut(&Feed, &Track, &[Sample]) -> anyhow::Result<()>,
+        mut take: impl FnMut(&Feed, &GpuStream, &[Sample]) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let (mut number, mut is_warned) = (None, false);
         follow(&mut self.feed, |feed, event, _| {

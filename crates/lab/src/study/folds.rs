@@ -1,36 +1,15 @@
 //! Which runs a model is fitted on, and which it is scored on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use gpuwarden_detect::Class;
-use rand::SeedableRng;
-use rand::seq::SliceRandom;
-use rand_chacha::ChaCha8Rng;
-use serde::Serialize;
-
-use super::subject::{Role, Subject};
+use super::subject::{Role, RunData};
 use crate::error::Error;
+use crate::split::{Split, deal};
 
-const MOST_FOLDS: usize = 10;
+const MAX_FOLDS: usize = 10;
 /// Of every twenty runs, these are the 15% for validation and the 15% for testing.
 const VALIDATION: [usize; 3] = [1, 8, 14];
 const TESTING: [usize; 3] = [4, 11, 17];
-
-/// What keeps a run from the model that scores it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(into = "&str")]
-pub(super) enum Split {
-    Family,
-    Run,
-    /// The first 15% of a 70/15/15 split by run.
-    RunValidation,
-    /// The second.
-    RunTest,
-    Source,
-    GpuModel,
-    Sealed,
-    Test,
-}
 
 /// Places in a list of runs.
 #[derive(Clone, Debug)]
@@ -40,21 +19,8 @@ pub(super) struct Fold {
 }
 
 impl Split {
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Family => "family",
-            Self::Run => "run",
-            Self::RunValidation => "run-validation",
-            Self::RunTest => "run-test",
-            Self::Source => "source",
-            Self::GpuModel => "gpu-model",
-            Self::Sealed => "sealed",
-            Self::Test => "test",
-        }
-    }
-
     /// What a run shares with those that must stay on its side. The GPUs of one log always do.
-    fn key(self, run: &Subject) -> Option<String> {
+    fn key(self, run: &RunData) -> Option<String> {
         match self {
             Self::Family | Self::Sealed => Some(run.family.clone()),
             Self::Source => Some(run.folder().display().to_string()),
@@ -64,7 +30,7 @@ impl Split {
     }
 
     /// Every fold has passed [`Self::check`]. One with nothing to fit on or to score is left out.
-    pub(super) fn folds(self, runs: &[&Subject], seed: u64) -> Result<Vec<Fold>, Error> {
+    pub(super) fn folds(self, runs: &[&RunData], seed: u64) -> Result<Vec<Fold>, Error> {
         let order = self.order(runs, seed);
         let fold = |is_fitted: &dyn Fn(usize) -> bool,
                     is_scored: &dyn Fn(Role, Option<usize>) -> bool| {
@@ -91,9 +57,9 @@ impl Split {
             Self::RunValidation => vec![of_twenty(VALIDATION)],
             Self::RunTest => vec![of_twenty(TESTING)],
             // The last fold scores the groups that nothing is ever fitted on.
-            _ => Vec::from_iter((0..=MOST_FOLDS).map(|held| {
-                let fold_of = |n: Option<usize>| n.map_or(MOST_FOLDS, |n| n % MOST_FOLDS);
-                fold(&|n| n % MOST_FOLDS != held, &|role, n| role.is_open() && fold_of(n) == held)
+            _ => Vec::from_iter((0..=MAX_FOLDS).map(|held| {
+                let fold_of = |n: Option<usize>| n.map_or(MAX_FOLDS, |n| n % MAX_FOLDS);
+                fold(&|n| n % MAX_FOLDS != held, &|role, n| role.is_open() && fold_of(n) == held)
             })),
         };
         folds.retain(|fold| !fold.fitted.is_empty() && !fold.scored.is_empty());
@@ -101,23 +67,14 @@ impl Split {
         Ok(folds)
     }
 
-    /// For each run, its group's place among those that are fitted on: at random, but with like
-    /// classes together, so that dealing them out gives each fold its share.
-    fn order(self, runs: &[&Subject], seed: u64) -> Vec<Option<usize>> {
-        let mut groups = BTreeMap::<String, BTreeSet<Class>>::new();
-        for run in runs.iter().filter(|run| run.role == Role::Fitted) {
-            self.key(run)
-                .into_iter()
-                .for_each(|key| _ = groups.entry(key).or_default().insert(run.class));
-        }
-        let mut groups = Vec::from_iter(groups);
-        groups.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
-        groups.sort_by(|a, b| a.1.cmp(&b.1));
-        let places: BTreeMap<_, _> = groups.into_iter().map(|group| group.0).zip(0..).collect();
+    /// For each run, its group's place among those that are fitted on.
+    fn order(self, runs: &[&RunData], seed: u64) -> Vec<Option<usize>> {
+        let fitted = runs.iter().filter(|run| run.role == Role::Fitted);
+        let places = deal(fitted.filter_map(|run| Some((self.key(run)?, run.class))), Some(seed));
         runs.iter().map(|run| places.get(&self.key(run)?).copied()).collect()
     }
 
-    fn check(self, fold: &Fold, runs: &[&Subject]) -> Result<(), Error> {
+    fn check(self, fold: &Fold, runs: &[&RunData]) -> Result<(), Error> {
         let known: BTreeMap<_, _> =
             fold.fitted.iter().map(|&at| (self.key(runs[at]), at)).collect();
         let leak = |&at: &usize| Some((runs[at], runs[*known.get(&self.key(runs[at]))?]));
@@ -133,26 +90,22 @@ impl Split {
     }
 }
 
-impl From<Split> for &str {
-    fn from(split: Split) -> Self {
-        split.name()
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use gpuwarden_detect::Class;
+
     use super::*;
 
     /// Twenty families, each of a training run and its twin.
-    fn twins() -> Vec<Subject> {
+    fn twins() -> Vec<RunData> {
         let run = |number: usize| {
             let class = [Class::Training, Class::Inference][number % 2];
-            Subject::named(&format!("lab{}/{number}", number % 3), &(number / 2).to_string(), class)
+            RunData::named(&format!("lab{}/{number}", number % 3), &(number / 2).to_string(), class)
         };
         (0..40).map(run).collect()
     }
 
-    fn folds(split: Split, runs: &[Subject]) -> Result<Vec<Fold>, Error> {
+    fn folds(split: Split, runs: &[RunData]) -> Result<Vec<Fold>, Error> {
         split.folds(&Vec::from_iter(runs), 0)
     }
 
