@@ -11,6 +11,7 @@ import contextlib
 import importlib
 import json
 import random
+import re
 import sys
 import tempfile
 import time
@@ -24,8 +25,7 @@ from agent_process import Agent
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "workloads"))
 from gpuwarden_workloads.child import Child
 
-# By default, a routine burst lasts 2 s, and comes about every 150 s.
-ROUTINE_DUTY = 2 / 150
+ROUTINE_EVERY_S = 150
 MINING = {"algorithm": "sha256d", "nonces": 1 << 28}
 
 
@@ -43,11 +43,14 @@ def job(builder: str, **params: object) -> Iterator[None]:
         child.kill()
 
 
-def watch(agent: Agent, truth: str, limit_s: float, is_over: Callable[[], bool] = bool) -> float:
-    """Print the verdicts of one phase, and return its length."""
+def watch(
+    agent: Agent, truth: str, limit_s: float, totals: set[float], is_over: Callable[[], bool] = bool
+) -> float:
+    """Print the verdicts of one phase, and return its length. Each burst adds one to `totals`."""
     started, verdicts = time.monotonic(), Counter[str]()
     while time.monotonic() - started < limit_s and not is_over():
         time.sleep(1)
+        totals.add(agent.metric("burst_seconds_total"))
         verdicts[last := agent.json("/v1/gpus")["gpus"][0]["class"]] += 1
     print(json.dumps({"truth": truth, "last": last, "seconds": verdicts}), flush=True)
     return time.monotonic() - started
@@ -67,11 +70,10 @@ def main() -> None:
         with Agent(options.gpuwarden, folder, "--gpu=0", "--expect=inference") as agent:
             process = psutil.Process(agent.process.pid)
 
-            def used() -> tuple[float, float, float]:
-                cpu_s = sum(process.cpu_times()[:2])
-                return time.monotonic(), cpu_s, agent.metric("burst_seconds_total")
+            def used() -> tuple[float, float]:
+                return time.monotonic(), sum(process.cpu_times()[:2])
 
-            def since(before: tuple[float, float, float]) -> list[float]:
+            def since(before: tuple[float, float]) -> list[float]:
                 return [now - then for now, then in zip(used(), before, strict=True)]
 
             def has_alert() -> bool:
@@ -79,30 +81,36 @@ def main() -> None:
 
             while not agent.metric("class_seconds_total"):
                 time.sleep(0.2)
-            mark = used()
-            watch(agent, "idle", 10)
-            quiet_s, quiet_cpu_s, _ = since(mark)
+            mark, totals = used(), {0.0}
+            watch(agent, "idle", 10, totals)
+            quiet_s, quiet_cpu_s = since(mark)
             with job(options.model_job, switch=str(switch)):
-                watch(agent, "inference", random.uniform(20, 35))
+                watch(agent, "inference", random.uniform(20, 35), totals)
                 report: dict[str, object] = {"alert_before_the_switch": has_alert()}
-                mark = used()
+                # The first burst also loads CUPTI, so only the later ones are counted.
+                mark, earlier = used(), len(totals)
                 switch.touch()
                 if not has_alert():
-                    waited_s = watch(agent, "training", 90, has_alert)
+                    waited_s = watch(agent, "training", 90, totals, has_alert)
                     report["alert_after_s"] = round(waited_s, 1) if has_alert() else None
             with job(options.mining_job, **MINING):
-                watch(agent, "mining", 20)
-                (busy_s, busy_cpu_s, burst_s), mark = since(mark), used()
+                watch(agent, "mining", 20, totals)
+                (busy_s, busy_cpu_s), mark = since(mark), used()
                 time.sleep(options.hold)
-                held_s, held_cpu_s, _ = since(mark)
-            quiet = quiet_cpu_s / quiet_s
-            burst = (busy_cpu_s - quiet * busy_s) / burst_s if burst_s else None
+                held_s, held_cpu_s = since(mark)
+            quiet, bursts = quiet_cpu_s / quiet_s, len(totals) - earlier
+            burst = (busy_cpu_s - quiet * busy_s) / bursts if bursts else None
+            status = Path(f"/proc/{process.pid}/status").read_text()
             report |= {
                 "quiet_core_pct": round(100 * quiet, 2),
-                "cpu_s_for_a_burst_s": burst and round(burst, 2),
-                "lasting_core_pct": burst and round(100 * (quiet + burst * ROUTINE_DUTY), 2),
+                "bursts": bursts,
+                "cpu_s_for_a_burst": burst and round(burst, 2),
+                "lasting_core_pct": burst and round(100 * (quiet + burst / ROUTINE_EVERY_S), 2),
                 "held_core_pct": round(100 * held_cpu_s / held_s, 2) if options.hold else None,
-                "resident_mb": round(process.memory_info().rss / 1e6),
+                "memory_mb": {
+                    name: round(int(kib) * 1024 / 1e6)
+                    for name, kib in re.findall(r"(VmHWM|VmRSS|Rss\w+):\s+(\d+)", status)
+                },
             }
     print(json.dumps(report))
 

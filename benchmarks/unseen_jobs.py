@@ -1,4 +1,4 @@
-"""GPU jobs of families that are kept out of the catalogue, so that no model is fitted on them."""
+"""GPU jobs for live checks. None is in the corpus, though the wide one has some of their families."""
 
 import itertools
 import sys
