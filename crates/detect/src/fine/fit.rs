@@ -38,7 +38,7 @@ const DRAWS: [(Work, usize); 4] =
 const MIN_LEARNING_SHARE: f64 = 0.3;
 const RELABELLINGS: u16 = 8;
 /// The share of held-out bursts that each threshold may let through wrongly.
-const FALSE_TRAINING_SHARE: f64 = 0.0025;
+const FALSE_TRAINING_SHARE: f64 = 0.004;
 const FALSE_INFERENCE_SHARE: f64 = 0.005;
 const FALSE_ML_SHARE: f64 = 0.03;
 /// No threshold is under a probability of 90%.
