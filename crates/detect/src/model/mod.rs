@@ -93,7 +93,9 @@ impl Model {
     pub(crate) fn analyse_fine(&self, burst: &[Sample]) -> Option<Analysis> {
         self.fine.analyse(burst, || {
             let pipes = PipeUtilisation::of_burst(burst);
-            pipes.and_then(|pipes| self.judge_burst(&pipes)).is_some_and(|p| p.verdict().is_ml())
+            pipes
+                .and_then(|pipes| self.judge_burst(&pipes))
+                .is_some_and(|p| p.verdict().is_decided() && !p.verdict().contradicts(Verdict::Ml))
         })
     }
 
