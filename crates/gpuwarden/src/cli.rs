@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::builder::StyledStr;
-use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::*;
 
@@ -137,9 +137,9 @@ fn help_template(root: &clap::Command) -> StyledStr {
     format!("{text}\n{header}Options:{header:#}\n{{options}}{{after-help}}").into()
 }
 
-/// Runs the command that the process's arguments name.
-pub(crate) fn run() -> anyhow::Result<ExitCode> {
-    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+/// Runs the command that was parsed.
+pub(crate) fn dispatch(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
+    let cli = Cli::from_arg_matches(matches)?;
     match cli.command {
         Command::Classify(args) => classify::run(&args),
         Command::Top(args) => top::run(&args),

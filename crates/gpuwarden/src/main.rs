@@ -1,38 +1,7 @@
-//! The `gpuwarden` command.
-//!
-//! `cli` lists the commands, and each has a module in `commands` with its flags, its views and its
-//! exit status. The work itself is done by the library crates. `flags`, `disk` and `output` are what
-//! the commands share.
+//! The `gpuwarden` command, all of which is in the library beside this file.
 
 #![forbid(unsafe_code)]
 
-mod builtin;
-mod cli;
-mod commands;
-mod disk;
-mod flags;
-mod interrupt;
-mod job;
-mod output;
-mod show;
-
-use std::io;
-use std::process::ExitCode;
-
-const ERROR: u8 = 2;
-
-fn main() -> ExitCode {
-    match cli::run() {
-        Ok(status) => status,
-        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
-        Err(error) => {
-            output::error(format_args!("{error:#}"));
-            ExitCode::from(ERROR)
-        }
-    }
-}
-
-/// A reader such as `head` that has seen enough is no failure.
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+fn main() -> std::process::ExitCode {
+    gpuwarden::main(std::env::args_os())
 }

@@ -11,6 +11,8 @@ pub(crate) use gpuwarden_report::plain;
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use serde::Serialize;
 
+use crate::embed;
+
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
 const SCHEMA: u32 = 1;
@@ -40,6 +42,11 @@ pub(crate) fn versioned(report: &impl Serialize) -> impl Serialize {
 
 /// Prints a report as JSON, with its version.
 pub(crate) fn json(report: &impl Serialize) -> io::Result<()> {
+    if embed::is_embedded() {
+        let json = serde_json::to_string(&versioned(report))?;
+        embed::capture(|own| own.json = Some(json));
+        return Ok(());
+    }
     let mut out = io::BufWriter::new(io::stdout().lock());
     let written =
         serde_json::to_writer_pretty(&mut out, &versioned(report)).map_err(io::Error::from);
@@ -47,15 +54,21 @@ pub(crate) fn json(report: &impl Serialize) -> io::Result<()> {
 }
 
 pub(crate) fn note(message: impl Display) {
-    say(Style::new(), "", message);
+    if !embed::is_embedded() {
+        say(Style::new(), "", message);
+    }
 }
 
 pub(crate) fn warning(message: impl Display) {
-    say(AnsiColor::Yellow.on_default().bold(), "warning: ", message);
+    if !embed::capture(|own| own.warnings.push(plain(&message.to_string()))) {
+        say(AnsiColor::Yellow.on_default().bold(), "warning: ", message);
+    }
 }
 
 pub(crate) fn error(message: impl Display) {
-    say(AnsiColor::Red.on_default().bold(), "error: ", message);
+    if !embed::capture(|own| own.errors.push(plain(&message.to_string()))) {
+        say(AnsiColor::Red.on_default().bold(), "error: ", message);
+    }
 }
 
 fn say(style: Style, label: &str, message: impl Display) {
@@ -91,6 +104,9 @@ pub(crate) fn reading(total: Option<u64>) -> (ProgressBar, Arc<AtomicU64>) {
 }
 
 fn ticking(template: &str, extend: impl FnOnce(ProgressStyle) -> ProgressStyle) -> ProgressBar {
+    if embed::is_embedded() {
+        return ProgressBar::hidden();
+    }
     let style = ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_spinner());
     let bar = ProgressBar::new_spinner().with_style(extend(style));
     if !bar.is_hidden() {

@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::relay;
-use crate::output;
+use crate::{embed, output};
 
 /// What `lab` keeps beside a folder's logs: a plan, its ledger, calibrations and tables of labels.
 const COMPANIONS: [&str; 6] = [
@@ -53,12 +53,15 @@ impl Account {
 }
 
 /// Takes in the samples of one source, and then says what it made of each GPU.
-pub(crate) trait Sink {
+pub trait Sink {
+    /// What it makes of a GPU.
     type Gpu: Send;
 
     /// Takes what is known of the source ahead of its samples.
     fn begin(&mut self, _: &Metadata) {}
+    /// Takes a sample.
     fn push(&mut self, track: &Track, sample: &Sample);
+    /// Ends the source.
     fn finish(self, source: &str, metadata: &Metadata) -> Vec<Self::Gpu>;
 }
 
@@ -80,7 +83,7 @@ pub(crate) fn discover(paths: &[PathBuf], accounts: &mut Vec<Account>) -> Vec<So
             losses: error.loss().into_iter().collect(),
             ..Account::of(path.display().to_string(), Err(error.to_string()))
         };
-        read::discover(path).map_err(|error| accounts.push(failed(error))).ok()
+        embed::discover(path).map_err(|error| accounts.push(failed(error))).ok()
     });
     found.flatten().collect()
 }
@@ -163,10 +166,14 @@ fn judge<S: Sink>(
     has_spare_core: bool,
 ) -> Judged<S::Gpu> {
     sink.begin(&source.metadata(options));
+    let mut push = |track: &Track, sample: &Sample| {
+        embed::stop_if_cancelled();
+        sink.push(track, sample);
+    };
     let outcome = match has_spare_core {
-        true => relay::read(source, options, |track, sample| sink.push(track, sample)),
+        true => relay::read(source, options, push),
         false => source.read(options, &mut |track, sample| {
-            sink.push(track, sample);
+            push(track, sample);
             ControlFlow::Continue(())
         }),
     };

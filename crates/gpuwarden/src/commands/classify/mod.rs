@@ -2,7 +2,7 @@
 
 mod groups;
 mod live;
-pub(super) mod logs;
+pub(crate) mod logs;
 mod relay;
 
 use std::fmt::Write;

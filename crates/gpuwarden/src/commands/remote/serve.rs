@@ -1,6 +1,5 @@
 //! `remote serve`, and the worker that it starts for each client.
 
-use std::env;
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -52,7 +51,9 @@ pub(crate) struct WorkerArgs {
 
 /// The command that starts a worker on this backend.
 pub(super) fn worker(backend: &Backend) -> anyhow::Result<(PathBuf, Vec<OsString>)> {
-    let mut arguments: Vec<OsString> = vec!["remote".into(), "worker".into()];
+    let (program, mut arguments) =
+        crate::embed::own_command().context("cannot find gpuwarden's own program")?;
+    arguments.extend(["remote".into(), "worker".into()]);
     match backend {
         Backend::Simulated => arguments.push("--simulate".into()),
         Backend::Cuda { gpu, cublas } => {
@@ -60,7 +61,7 @@ pub(super) fn worker(backend: &Backend) -> anyhow::Result<(PathBuf, Vec<OsString
             arguments.extend(cublas.iter().flat_map(|path| ["--cublas".into(), path.into()]));
         }
     }
-    Ok((env::current_exe().context("cannot find gpuwarden's own program")?, arguments))
+    Ok((program, arguments))
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
