@@ -56,7 +56,7 @@ pub use burst::{
 };
 pub use cards::rated_power_w;
 pub use class::{Class, Probabilities, Verdict};
-pub use engine::{Classifier, LiveVerdict, is_polled, observe};
+pub use engine::{Classifier, LiveVerdict, ObservedWindow, is_polled, observe, observe_windows};
 pub use fine::{FineExample, GemmSize, Gradient, Step, StepKernel, Twins, gemm_sizes};
 pub use groups::{Group, Grouper, Shared};
 pub use jobs::Tenancy;

@@ -19,4 +19,5 @@ pub use event::Event;
 pub use feed::{Feed, Next, Options};
 pub use host::host_name;
 pub use nvml::clocks::{Clocks, Lease};
+pub use nvml::energy::EnergyCounters;
 pub use problem::Problem;

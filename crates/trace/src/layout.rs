@@ -10,7 +10,7 @@ pub(crate) const HOST: &str = "host";
 pub(crate) const MIG_INSTANCE: &str = "mig_instance";
 
 /// The key in a Parquet footer whose value is the metadata, as JSON.
-pub(crate) const METADATA_KEY: &str = "gpuwarden";
+pub const METADATA_KEY: &str = "gpuwarden";
 pub(crate) const SIDECAR_SUFFIX: &str = ".meta.json";
 /// Ends the name of a file that is still being written.
 pub(crate) const PARTIAL_SUFFIX: &str = ".partial";

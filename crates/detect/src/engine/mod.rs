@@ -13,7 +13,7 @@ use gpuwarden_trace::{Process, ProcessSpan, Sample, Track};
 
 use self::gpu::GpuEngine;
 pub use self::live::LiveVerdict;
-use crate::features::Features;
+use crate::features::{Feature, Features};
 use crate::jobs::Jobs;
 use crate::model::{Model, Observation};
 use crate::verdict::{BurstEvidence, Report, rules, timeline};
@@ -123,6 +123,35 @@ pub fn is_polled(sample: &Sample) -> bool {
 
 /// The windows of one GPU's samples that a [`Classifier`] would put to its model.
 pub fn observe(track: &Track, samples: impl IntoIterator<Item = Sample>) -> Vec<Observation> {
+    observe_windows(track, samples).into_iter().map(|window| window.observation).collect()
+}
+
+/// A window's place in time, and its features.
+pub struct ObservedWindow {
+    /// Its first reading.
+    pub start_ns: i64,
+    /// Its last reading.
+    pub end_ns: i64,
+    observation: Observation,
+}
+
+impl ObservedWindow {
+    /// The features' names, as model files have them.
+    pub fn feature_names() -> impl Iterator<Item = &'static str> {
+        Feature::ALL.iter().map(|feature| feature.name())
+    }
+
+    /// The features in that order and in their natural units. `None` is missing.
+    pub fn features(&self) -> impl Iterator<Item = Option<f32>> {
+        Feature::ALL.iter().map(|&feature| self.observation.0.get(feature))
+    }
+}
+
+/// Like [`observe`], for a caller that fits a model of its own.
+pub fn observe_windows(
+    track: &Track,
+    samples: impl IntoIterator<Item = Sample>,
+) -> Vec<ObservedWindow> {
     let (mut windower, mut jobs) = (Windower::new(track), Jobs::default());
     let mut observations = Vec::new();
     let mut keep = |interval: Interval, pace_ns| {
@@ -130,8 +159,10 @@ pub fn observe(track: &Track, samples: impl IntoIterator<Item = Sample>) -> Vec<
         let features = Features::of(window);
         let judged =
             !timeline::is_tail(window, pace_ns) && rules::by_rule(window, &features).is_none();
-        if judged && !rules::is_faint(&features) {
-            observations.push(Observation(features));
+        if let Some(span) = window.span.filter(|_| judged && !rules::is_faint(&features)) {
+            let (start_ns, end_ns, observation) =
+                (span.start_ns, span.end_ns, Observation(features));
+            observations.push(ObservedWindow { start_ns, end_ns, observation });
         }
     };
     for sample in samples {

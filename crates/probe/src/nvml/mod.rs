@@ -2,6 +2,7 @@
 
 mod card;
 pub(crate) mod clocks;
+pub(crate) mod energy;
 mod gpm;
 mod mig;
 mod pcie;

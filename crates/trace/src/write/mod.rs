@@ -14,7 +14,9 @@ use std::path::{Path, PathBuf};
 pub use recorder::Recorder;
 
 use self::csv::CsvTable;
+pub use self::parquet::Columns;
 use self::parquet::ParquetTable;
+pub use crate::layout::METADATA_KEY;
 use crate::{Gpu, Metadata, Sample, layout};
 
 /// Why a recording could not be stored.

@@ -27,7 +27,7 @@ pub(super) struct ParquetTable {
 
 impl ParquetTable {
     pub(super) fn new(file: File) -> io::Result<Self> {
-        let mut columns = Columns::new();
+        let mut columns = Columns::default();
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
@@ -66,7 +66,8 @@ fn cause(error: ParquetError) -> io::Error {
     }
 }
 
-struct Columns {
+/// Gathers samples as Arrow columns, in the schema of our Parquet.
+pub struct Columns {
     time: TimestampMicrosecondBuilder,
     index: Int64Builder,
     uuid: StringBuilder,
@@ -76,8 +77,8 @@ struct Columns {
     signals: Vec<Float64Builder>,
 }
 
-impl Columns {
-    fn new() -> Self {
+impl Default for Columns {
+    fn default() -> Self {
         Self {
             time: TimestampMicrosecondBuilder::new().with_timezone("UTC"),
             index: Int64Builder::new(),
@@ -88,8 +89,11 @@ impl Columns {
             signals: Signal::ALL.iter().map(|_| Float64Builder::with_capacity(0)).collect(),
         }
     }
+}
 
-    fn push(&mut self, gpu: &Gpu, sample: &Sample) {
+impl Columns {
+    /// Adds a row.
+    pub fn push(&mut self, gpu: &Gpu, sample: &Sample) {
         self.time.append_value(sample.time_ns.div_euclid(1000));
         self.index.append_option(gpu.index.map(i64::from));
         self.uuid.append_option(gpu.uuid.as_ref());
@@ -101,7 +105,8 @@ impl Columns {
         }
     }
 
-    fn take(&mut self) -> io::Result<RecordBatch> {
+    /// The rows since the last call.
+    pub fn take(&mut self) -> io::Result<RecordBatch> {
         let identity: [(&str, ArrayRef); 6] = [
             (layout::TIMESTAMP, Arc::new(self.time.finish())),
             (layout::GPU_INDEX, Arc::new(self.index.finish())),

@@ -67,7 +67,17 @@ int nvmlDeviceGetMemoryInfo_v2(Device *device, Memory *out) {
 int nvmlDeviceGetPowerUsage(Device *device, unsigned *out) { ANSWER(out, on("idle") ? 70000 : 400000 + 1000 * device->gpu); }
 int nvmlDeviceGetEnforcedPowerLimit(Device *device, unsigned *out) { ANSWER(out, 700000); }
 int nvmlDeviceGetTemperature(Device *device, int sensor, unsigned *out) { ANSWER(out, 55); }
-int nvmlDeviceGetTotalEnergyConsumption(Device *device, u64 *out) { ANSWER(out, 123456789000ull); }
+/* The file `energy` sets the counter, in millijoules. If it holds no number, there is no counter. */
+int nvmlDeviceGetTotalEnergyConsumption(Device *device, u64 *out) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s/energy", getenv("FAKE_GPU_SWITCHES"));
+    u64 total_mj = 123456789000ull;
+    FILE *file = fopen(path, "r");
+    int has_counter = !file || fscanf(file, "%llu", &total_mj) == 1;
+    if (file) fclose(file);
+    if (!has_counter) return UNSUPPORTED;
+    ANSWER(out, total_mj);
+}
 int nvmlDeviceGetEncoderUtilization(Device *device, unsigned *out, unsigned *period) { ANSWER(out, 0); }
 int nvmlDeviceGetDecoderUtilization(Device *device, unsigned *out, unsigned *period) { ANSWER(out, 0); }
 int nvmlDeviceGetCurrentClocksThrottleReasons(Device *device, u64 *out) { ANSWER(out, 4); }
