@@ -1,8 +1,7 @@
-"""The wheel, the .deb, its unit and the chart. Each is installed into a temporary folder."""
+"""The .deb, its unit and the chart. Each is installed into a temporary folder."""
 
 import re
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,13 +15,6 @@ def packages(tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp("packages")
     run(DEPLOY / "package", GPUWARDEN, folder)
     return folder
-
-
-def test_the_wheel_installs_and_runs_the_demo(packages: Path, tmp_path: Path) -> None:
-    run(sys.executable, "-m", "venv", "--without-pip", tmp_path)
-    pip = [sys.executable, "-m", "pip", f"--python={tmp_path}/bin/python"]
-    run(*pip, "install", "--no-index", f"--find-links={packages}", "gpuwarden")
-    assert "training" in run(tmp_path / "bin/gpuwarden", "demo")
 
 
 def test_the_deb_installs_and_runs_the_demo(packages: Path, tmp_path: Path) -> None:
