@@ -16,6 +16,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ import gpuwarden
 
 Report = dict[str, Any]
 VOCABULARY = 8192
-WATCHED_S, UNWATCHED_S = 5.0, 2.5
+WATCHED_S, UNWATCHED_S = 4.5, 1.5
 # Student's t for a 95% interval, by the number of pairs.
 T_95 = {2: 12.71, 3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57, 7: 2.45, 8: 2.36}
 
@@ -49,26 +50,46 @@ class Trainer:
         self.step_flops = self.batch * length * (6 * weights + 14 * depth * length * width)
 
     def batches(self) -> Iterator[Any]:
-        loader = self.torch.utils.data.DataLoader(
-            self.tokens, self.batch, num_workers=2, multiprocessing_context="fork"
-        )
-        return itertools.chain.from_iterable(itertools.repeat(loader))
+        data = self.torch.utils.data
+        endless = data.RandomSampler(self.tokens, replacement=True, num_samples=1 << 24)
+        forked = {"num_workers": 2, "multiprocessing_context": "fork"}
+        return iter(data.DataLoader(self.tokens, self.batch, sampler=endless, **forked))
 
-    def train(self, batches: Iterator[Any], seconds: float) -> tuple[int, float]:
-        """Returns the steps, and the seconds until the GPU had done them."""
-        torch, steps, start = self.torch, 0, time.perf_counter()
-        while time.perf_counter() - start < seconds:
+    def train(self, batches: Iterator[Any], is_over: Callable[[], bool]) -> list[float]:
+        """Returns the milliseconds from each step's end to the next one's, on the GPU's clock."""
+        torch, ends = self.torch, []
+        while len(ends) < 2 or not is_over():
             tokens = next(batches).to(self.device, non_blocking=True)
-            with torch.autocast(self.device, torch.bfloat16):
+            with torch.autocast(self.device, torch.bfloat16, enabled=self.device == "cuda"):
                 logits = self.model(tokens).flatten(0, 1)
                 loss = torch.nn.functional.cross_entropy(logits, tokens.roll(-1, 1).flatten())
             self.optimizer.zero_grad()
             loss.backward()
             self.optimizer.step()
-            steps += 1
-        if self.device == "cuda":
-            torch.cuda.synchronize()
-        return steps, time.perf_counter() - start
+            ends.append(
+                torch.cuda.Event(enable_timing=True) if self.device == "cuda" else HostEvent()
+            )
+            ends[-1].record()
+        ends[-1].synchronize()
+        return [before.elapsed_time(then) for before, then in itertools.pairwise(ends)]
+
+
+class HostEvent:
+    """Stands for a CUDA event with --device cpu."""
+
+    def record(self) -> None:
+        self.time_s = time.perf_counter()
+
+    def synchronize(self) -> None:
+        pass
+
+    def elapsed_time(self, later: "HostEvent") -> float:
+        return 1e3 * (later.time_s - self.time_s)
+
+
+def after(seconds: float) -> Callable[[], bool]:
+    end = time.monotonic() + seconds
+    return lambda: time.monotonic() >= end
 
 
 def driver_energy_j() -> float:
@@ -95,11 +116,14 @@ def with_loader(trainer: Trainer, out: Path, report: Report) -> None:
     with gpuwarden.watch(gpu=0, out=out / "loader") as run:
         start_j = driver_energy_j()
         batches = trainer.batches()
-        steps, seconds = trainer.train(batches, 9)
+        steps_ms = trainer.train(batches, after(7))
         used_j = driver_energy_j() - start_j
     report |= outcome(run) | {"driver_energy_j": used_j, "reasons": run.gpus[0].reasons}
-    report |= {"tensor_flops": run.tensor_flops, "model_flops": steps * trainer.step_flops}
-    report["steps_per_second"] = steps / seconds
+    report |= {
+        "tensor_flops": run.tensor_flops,
+        "model_flops": (len(steps_ms) + 1) * trainer.step_flops,
+    }
+    report["steps_per_second"] = 1e3 / statistics.mean(steps_ms)
     report["power_integral_j"] = 3.6e6 * (gpuwarden.audit(out / "loader").total.energy_kwh or 0)
     if used_j and run.energy_j is not None:
         report["energy_error_pct"] = 100 * (run.energy_j / used_j - 1)
@@ -112,54 +136,63 @@ def with_profiler(trainer: Trainer, out: Path, report: Report) -> None:
     # Short profiles all through the block, so that some start and end within a burst.
     events = []
     with gpuwarden.watch(gpu=0, out=out / "profiler") as run:
-        end = time.perf_counter() + 6
-        while time.perf_counter() < end:
+        is_over = after(5)
+        while not is_over():
             with trainer.torch.profiler.profile() as profile:
-                trainer.train(batches, 0.1)
-            trainer.train(batches, 0.8)
+                trainer.train(batches, after(0.1))
+            trainer.train(batches, after(0.5))
             events.append(profile.profiler.kineto_results.events())
     on_gpu = [sum(event.device_type().name == "CUDA" for event in own) for own in events]
-    report |= outcome(run) | {"gpu_events_in_each_profile": on_gpu}
+    report["gpu_events_in_each_profile"] = on_gpu
+    report |= outcome(run)
 
 
 def with_exception(trainer: Trainer, out: Path, report: Report) -> None:
     batches = trainer.batches()
     try:
         with gpuwarden.watch(gpu=0, out=out / "exception") as run:
-            trainer.train(batches, 4)
+            trainer.train(batches, after(3.5))
             raise ZeroDivisionError
     except ZeroDivisionError:
-        report |= {"exception_passed_on": True} | outcome(run)
+        report["exception_passed_on"] = True
+        report |= outcome(run)
 
 
-def slowdown(trainer: Trainer, end: float, report: Report) -> None:
-    """Each watch is new, so its start-up and its first burst fall in the time that is measured."""
-    batches = trainer.batches()
-    report |= {"pairs_pct": [], "enter_s": [], "exit_s": [], "unwatched_step_ms": []}
-    runs = []
+def slowdown(trainer: Trainer, out: Path, end: float, report: Report) -> None:
+    """Each watch is new, so its start-up and its first burst fall in the time that is measured.
 
-    def step_s(is_watched: bool) -> float:
-        # Both follow the same work and the same pause, since a card that has rested runs faster.
-        trainer.train(batches, 0.2)
-        start = time.perf_counter()
-        if not is_watched:
-            time.sleep(report["enter_s"][-1])
-            steps, seconds = trainer.train(batches, UNWATCHED_S)
-            report["unwatched_step_ms"].append(1e3 * seconds / steps)
-            return seconds / steps
-        with gpuwarden.watch(gpu=0) as run:
-            report["enter_s"].append(time.perf_counter() - start)
-            steps, seconds = trainer.train(batches, WATCHED_S)
-        report["exit_s"].append(time.perf_counter() - start - report["enter_s"][-1] - seconds)
+    A thread opens and closes it, since a card that has rested meanwhile would run faster.
+    """
+    batches, runs = trainer.batches(), []
+    report |= {name: [] for name in ("pairs_pct", "median_step_pct", "longest_step_ms")}
+    report |= {"enter_s": [], "exit_s": [], "unwatched_step_ms": []}
+
+    def watch() -> None:
+        start = time.monotonic()
+        with gpuwarden.watch(gpu=0, out=out / f"pair-{len(runs)}") as run:
+            report["enter_s"].append(time.monotonic() - start)
+            time.sleep(WATCHED_S)
+        report["exit_s"].append(time.monotonic() - start - report["enter_s"][-1] - WATCHED_S)
         runs.append(run)
-        return seconds / steps
 
-    pairs = report["pairs_pct"]
-    while len(pairs) < max(T_95) and time.monotonic() + WATCHED_S + UNWATCHED_S + 2 < end:
-        order = [True, False] if len(pairs) % 2 == 0 else [False, True]
-        times = {is_watched: step_s(is_watched) for is_watched in order}
-        pairs.append(100 * (times[True] / times[False] - 1))
-    report["mean_pct"] = statistics.mean(pairs)
+    def unwatched() -> list[float]:
+        steps_ms = trainer.train(batches, after(UNWATCHED_S))
+        report["unwatched_step_ms"].append(statistics.mean(steps_ms))
+        return steps_ms
+
+    trainer.train(batches, after(1))
+    before_ms, pairs = unwatched(), report["pairs_pct"]
+    with ThreadPoolExecutor(1) as pool:
+        while len(pairs) < max(T_95) and time.monotonic() + WATCHED_S + UNWATCHED_S + 1 < end:
+            watching = pool.submit(watch)
+            watched_ms = trainer.train(batches, watching.done)
+            watching.result()
+            # Against the stretches on both sides, which cancels a drift as the card warms up.
+            after_ms = unwatched()
+            for key, of in ("pairs_pct", statistics.mean), ("median_step_pct", statistics.median):
+                report[key].append(100 * (2 * of(watched_ms) / (of(before_ms) + of(after_ms)) - 1))
+            report["longest_step_ms"].append({"watched": max(watched_ms), "not": max(after_ms)})
+            report["mean_pct"], before_ms = statistics.mean(pairs), after_ms
     report["interval_95_pct"] = T_95[len(pairs)] * statistics.stdev(pairs) / len(pairs) ** 0.5
     report["verdicts"] = [f"{run.verdict}, {run.gpus[0].json['bursts']} bursts" for run in runs]
 
@@ -193,19 +226,18 @@ def main() -> None:
     faulthandler.dump_traceback_later(options.limit, exit=True)
     signal.signal(signal.SIGALRM, time_out)
     trainer = Trainer(options.device)
-    for seconds in (0.1, 0.5):
-        trainer.train(trainer.batches(), seconds)
+    trainer.train(trainer.batches(), after(0))
     print(json.dumps({"torch": trainer.torch.__version__, "left_s": end - time.monotonic()}))
     with tempfile.TemporaryDirectory() as scratch:
         out = options.out or Path(scratch)
-        attempt("forked loader", lambda report: with_loader(trainer, out, report), 16)
+        attempt("forked loader", lambda report: with_loader(trainer, out, report), 20)
         attempt("exception", lambda report: with_exception(trainer, out, report), 9)
         # The profiler comes last, since it leaves a process's launches slower for good.
         pairs_end = end - 10
         attempt(
             "slowdown",
-            lambda own: slowdown(trainer, pairs_end, own),
-            pairs_end - time.monotonic() + 1,
+            lambda own: slowdown(trainer, out, pairs_end, own),
+            pairs_end - time.monotonic() + 2,
         )
         attempt("profiler", lambda own: with_profiler(trainer, out, own), end - time.monotonic())
 

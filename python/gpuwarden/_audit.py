@@ -115,33 +115,40 @@ class Audit(Result):
         )
         return f"{_display.count(len(self.json['gpus']), 'GPU')}: {self.total!r}.{covered}"
 
-    def _sections(self) -> list[tuple[str, Table, list[str]]]:
-        totals, findings = self.totals, self.findings
-        filled = [
-            name for name in ROW_KEYS[self.by] | AMOUNTS if any(v is not None for v in totals[name])
-        ]
-        sections = [(f"By {self.by}", totals, filled)]
-        if findings:
-            sections.append(("Findings", findings, ["job", "user", *FINDING]))
-        if self.status:
-            shown = ["status", "gpu", "message"]
-            sections.append((f"The policy is {self.status}", self.violations, shown))
-        return sections
+    def _shown(self, totals: Table) -> list[str]:
+        names = ROW_KEYS[self.by] | AMOUNTS
+        return [name for name in names if any(value is not None for value in totals[name])]
+
+    def _policy(self) -> str:
+        return f"The policy is {self.status}." if self.status else ""
 
     def __repr__(self) -> str:
-        parts = [
-            f"{title}\n{table._text(names) if table else 'Nothing to list.'}"
-            for title, table, names in self._sections()
+        totals, violations = self.totals, self.violations
+        findings = [
+            f"{row['job'] or row['user']}: {row['evidence']} {row['advice']}"
+            for row in self.findings
         ]
-        return "\n\n".join(filter(None, [self._headline(), *parts, _display.lines(*self.limits)]))
+        breaches = [f"{row['gpu'] or row['rule']}: {row['message']}" for row in violations]
+        parts = [
+            self._headline(),
+            totals._text(self._shown(totals)) if totals else f"No {self.by} is known.",
+            _display.listing(findings),
+            "\n".join(filter(None, [self._policy(), _display.listing(breaches)])),
+            _display.lines(*self.limits),
+        ]
+        return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
+        totals, findings, violations = self.totals, self.findings, self.violations
         parts = [
-            _display.heading(title) + (table._html(names) if table else "<p>Nothing to list.</p>")
-            for title, table, names in self._sections()
+            _display.heading(self._headline()),
+            totals._html(self._shown(totals)) if totals else f"<p>No {self.by} is known.</p>",
+            findings._html(["job", "user", *FINDING]) if findings else "",
+            _display.heading(self._policy()) if self.status else "",
+            violations._html(["status", "gpu", "message"]) if violations else "",
+            _display.paragraph(self.limits),
         ]
-        headline = _display.paragraph([self._headline()])
-        return "".join([headline, *parts, _display.paragraph(self.limits)])
+        return "".join(parts)
 
 
 def audit(

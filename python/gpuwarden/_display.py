@@ -7,6 +7,7 @@ from datetime import datetime
 
 MISSING = "-"
 MAX_TEXT = 40
+MAX_LISTED = 10
 
 
 def cell(value: object) -> str:
@@ -74,6 +75,11 @@ def paragraph(texts: Iterable[str | None]) -> str:
 
 def lines(*texts: str | None) -> str:
     return "\n".join(cell(text) for text in texts if text)
+
+
+def listing(texts: Sequence[str]) -> str:
+    more = f"And {len(texts) - MAX_LISTED} more." if len(texts) > MAX_LISTED else None
+    return lines(*(f"- {text}" for text in texts[:MAX_LISTED]), more)
 
 
 def count(number: int, noun: str) -> str:

@@ -47,7 +47,7 @@ class Verification(Result):
 
     def __repr__(self) -> str:
         faults = [": ".join(filter(None, map(fault.get, FAULT))) for fault in self.json["faults"]]
-        return _display.lines(*self._sentences(), *faults[:20])
+        return f"{_display.lines(*self._sentences())}\n{_display.listing(faults)}".rstrip()
 
     def _repr_html_(self) -> str:
         headline, *rest = self._sentences()

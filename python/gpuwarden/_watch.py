@@ -174,12 +174,14 @@ class Run:
         if self._counted_j is not None or self._failure:
             return self._counted_j
         energy_kwh = self._audit.total.energy_kwh
-        return None if energy_kwh is None else energy_kwh * JOULES_PER_KWH
+        # A single reading has an integral of zero, which is no measurement.
+        return energy_kwh * JOULES_PER_KWH if energy_kwh else None
 
     @property
     def tensor_flops(self) -> Range | None:
         """Operations on the tensor cores, over the precisions that they may have had."""
-        return None if self._failure else self._audit.total.tensor_flops
+        total = None if self._failure else self._audit.total
+        return total.tensor_flops if total and total.json["tensor_hours"] else None
 
     @property
     def findings(self) -> Table:
@@ -232,6 +234,8 @@ def watch(
     bursts: bool = True,
     out: Path | None = None,
     model: Path | None = None,
+    nvml: Path | None = None,
+    cupti: Path | None = None,
     replay: Path | None = None,
     **options: Unpack[LogOptions],
 ) -> Run:
@@ -240,7 +244,7 @@ def watch(
     `gpu` takes indices or UUIDs, as `nvidia-smi` lists them. Without it, the GPUs are those in
     CUDA_VISIBLE_DEVICES, or else all. `bursts=False` leaves the hardware counters to a profiler.
     `out` keeps the recording, as NAME.parquet, NAME.csv or a folder. With `replay`, the results are
-    those of that whole log, and no GPU is needed.
+    those of that whole log, and no GPU is needed. `nvml` and `cupti` name NVIDIA's libraries.
     """
     model_flags, log = flags(model=paths_of(model)), Inputs(replay, options)
     if replay is not None:
@@ -250,6 +254,7 @@ def watch(
     if options:
         raise Error(f"{', '.join(options)} is only for a replay.")
     gpu_flags = flags(gpu=_visible_gpus() if gpu is None else joined(gpu), no_burst=not bursts)
+    gpu_flags += flags(nvml=paths_of(nvml), cupti=paths_of(cupti))
     return Run(gpu_flags, model_flags, None if out is None else os.path.abspath(path_of(out)), None)
 
 

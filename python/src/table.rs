@@ -12,7 +12,7 @@ use arrow_array::types::{
 };
 use arrow_array::{
     Array, ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, RecordBatchIterator,
-    RecordBatchReader, StringArray,
+    RecordBatchReader, StringArray, new_null_array,
 };
 use arrow_schema::{ArrowError, DataType, SchemaRef, TimeUnit};
 use gpuwarden_trace::write::METADATA_KEY;
@@ -125,6 +125,9 @@ pub(crate) fn parquet(stream: &Bound<PyCapsule>) -> PyResult<Vec<u8>> {
     let reader = unsafe { RecordBatchStreamReader::from_raw(pointer.cast().as_ptr()) };
     let reader = reader.map_err(invalid)?;
     let schema = reader.schema();
+    if schema.fields().is_empty() {
+        return Err(invalid("it has no columns."));
+    }
     let ours = schema.metadata().get(METADATA_KEY);
     let properties = WriterProperties::builder()
         .set_statistics_enabled(EnabledStatistics::None)
@@ -132,21 +135,21 @@ pub(crate) fn parquet(stream: &Bound<PyCapsule>) -> PyResult<Vec<u8>> {
             ours.map(|json| vec![KeyValue::new(METADATA_KEY.into(), json.clone())]),
         )
         .build();
-    let stored = in_seconds(&RecordBatch::new_empty(schema)).map_err(invalid)?.schema();
+    let stored = storable(&RecordBatch::new_empty(schema)).map_err(invalid)?.schema();
     let mut writer = ArrowWriter::try_new(Vec::new(), stored, Some(properties)).map_err(invalid)?;
     for batch in reader {
         let batch = batch.map_err(invalid)?;
         for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
             let part = batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start));
-            py.detach(|| writer.write(&in_seconds(&part)?)).map_err(invalid)?;
+            py.detach(|| writer.write(&storable(&part)?)).map_err(invalid)?;
             py.check_signals()?;
         }
     }
     py.detach(|| writer.into_inner()).map_err(invalid)
 }
 
-/// Parquet would keep a duration's count and lose its unit.
-fn in_seconds(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
+/// Parquet would lose a duration's unit, and cannot hold every type that is no reading anyway.
+fn storable(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
     fn divide<T: ArrowPrimitiveType<Native = i64>>(array: &ArrayRef, per_second: f64) -> ArrayRef {
         Arc::new(array.as_primitive::<T>().unary::<_, Float64Type>(|n| n as f64 / per_second))
     }
@@ -161,6 +164,9 @@ fn in_seconds(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
             }
             DataType::Duration(TimeUnit::Nanosecond) => {
                 divide::<DurationNanosecondType>(array, 1e9)
+            }
+            kind if kind.is_nested() || matches!(kind, DataType::Interval(_)) => {
+                new_null_array(&DataType::Null, array.len())
             }
             _ => Arc::clone(array),
         };

@@ -50,6 +50,14 @@ def test_a_duration_keeps_its_unit(smi: Path, unit: str) -> None:
     assert gpuwarden.classify(frame)[0].seconds == 89
 
 
+def test_columns_that_parquet_cannot_hold_are_passed_over(smi: Path) -> None:
+    table = gpuwarden.read(smi).to_arrow()
+    kinds, values = pyarrow.array([0] * 90, pyarrow.int8()), pyarrow.array(range(90))
+    odd = table.append_column("a", pyarrow.UnionArray.from_sparse(kinds, [values]))
+    odd = odd.append_column("b", pyarrow.array([{}] * 90))
+    assert gpuwarden.classify(odd) == gpuwarden.classify(table)
+
+
 def test_a_table_keeps_a_recording_s_bursts_and_jobs() -> None:
     table = gpuwarden.read(TRAINING)
     assert without_source(gpuwarden.classify(table)) == without_source(gpuwarden.classify(TRAINING))
@@ -142,6 +150,13 @@ def test_an_audit_has_its_findings_and_violations_as_tables(tmp_path: Path) -> N
     assert gpuwarden.audit(FIXTURES / "two_jobs.parquet", since=since).totals["verdict"] == [
         "mining"
     ]
+
+
+def test_a_job_s_finding_is_shown_whole() -> None:
+    audit = gpuwarden.audit(FIXTURES / "hpc_job.prom", by="job")
+    [finding] = audit.findings
+    assert (finding["job"], finding["kind"]) == ("4711", "never_used")
+    assert finding["advice"] in repr(audit) and finding["evidence"] in audit._repr_html_()
 
 
 def test_inspect_lists_kernels_and_draws_the_step(tmp_path: Path) -> None:
