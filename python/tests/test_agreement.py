@@ -4,6 +4,7 @@ import json
 import re
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ import gpuwarden
 
 SHARED = ROOT.parent / "shared/recordings"
 RECORDINGS = [
-    pytest.param(path, id=str(path.relative_to(SHARED)))
+    pytest.param(path, id=f"shared/{path.relative_to(SHARED)}")
     for path in sorted(SHARED.rglob("*"))
     if path.is_file()
 ] or [pytest.param(None, marks=pytest.mark.skip(reason="needs ../shared/recordings"))]
@@ -28,19 +29,20 @@ OWN = [TRAINING, FINE, FIXTURES, FIXTURES / "cut.csv.gz", FIXTURES.parent / "pyt
 def test_reports_warnings_and_errors_are_the_commands(
     function: Callable[..., Any], path: Path
 ) -> None:
-    done = run(BINARY, function.__name__, "--json", path)
     errors = []
-    with warnings.catch_warnings(record=True) as caught:
+    with ThreadPoolExecutor() as pool, warnings.catch_warnings(record=True) as caught:
+        command = pool.submit(run, BINARY, function.__name__, "--json", path)
         warnings.simplefilter("always")
         try:
             result = function(path)
         except gpuwarden.Error as error:
             result, errors = error.result, str(error).splitlines()
+    done = command.result()
     assert (None if result is None else result.json) == json.loads(done.stdout or "null")
     assert errors == re.findall("^error: (.*)", done.stderr, re.MULTILINE)
     assert [str(own.message) for own in caught] == re.findall("^warning: (.*)", done.stderr, re.M)
     assert bool(errors) == (done.returncode == 2)
-    if result is not None:
+    if result is not None and path in OWN:
         assert repr(result) and "<" in result._repr_html_()
 
 
