@@ -108,7 +108,9 @@ class Run:
         if self._sampler is None:
             return
         self._failure = "it was interrupted."
-        answer = _child.finish(self._sampler, b"\n", STOP_TIMEOUT_S)
+        # Joining a recording into one file takes longer as the recording does.
+        timeout_s = round(STOP_TIMEOUT_S + (self._end_s - self._start_s) / 20)
+        answer = _child.finish(self._sampler, b"\n", timeout_s)
         # The job's own outcome matters more than ours, so nothing is raised here.
         self._failure = " ".join(answer.errors) or None
         if self._failure:
