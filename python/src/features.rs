@@ -10,13 +10,13 @@ use arrow_array::{
 };
 use gpuwarden::embed::{self, Sink};
 use gpuwarden_detect::{ObservedWindow, is_polled, observe_windows};
-use gpuwarden_trace::{Metadata, Sample, Signal, Track};
+use gpuwarden_trace::{GpuStream, Metadata, Sample, Signal};
 
 use crate::table::Batches;
 
 /// One GPU's polled readings. They are packed, since a `Sample` has room for every signal.
 struct Series {
-    track: Track,
+    track: GpuStream,
     rows: Vec<PackedRow>,
     readings: Vec<(Signal, f64)>,
 }
@@ -34,14 +34,14 @@ struct GpuWindows {
     source: String,
     label: Option<String>,
     family: Option<String>,
-    track: Track,
+    track: GpuStream,
     windows: Vec<ObservedWindow>,
 }
 
 impl Sink for Collector {
     type Gpu = GpuWindows;
 
-    fn push(&mut self, track: &Track, sample: &Sample) {
+    fn push(&mut self, track: &GpuStream, sample: &Sample) {
         let new = || Series { track: track.clone(), rows: Vec::new(), readings: Vec::new() };
         let Series { rows, readings, .. } = self.0.entry(track.number).or_insert_with(new);
         if is_polled(sample) {

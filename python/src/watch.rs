@@ -13,7 +13,7 @@ use gpuwarden_audit::{Audit, Fleet, Log, Meter, Prices};
 use gpuwarden_monitor::{Flow, Monitor, follow};
 use gpuwarden_probe::{EnergyCounters, Event, Feed};
 use gpuwarden_trace::write::Recorder;
-use gpuwarden_trace::{Metadata, Process, ProcessSpan, Sample, Track};
+use gpuwarden_trace::{GpuStream, Metadata, Process, ProcessSpan, Sample};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -101,7 +101,7 @@ impl Sink for OneJob<'_> {
         self.meter.begin(metadata);
     }
 
-    fn push(&mut self, track: &Track, sample: &Sample) {
+    fn push(&mut self, track: &GpuStream, sample: &Sample) {
         self.meter.push(track, sample);
         let span = self.spans.entry(track.number).or_insert_with(|| ProcessSpan {
             gpu_uuid: track.gpu.uuid.clone(),

@@ -88,6 +88,8 @@ def test_a_signal_that_starts_late_is_null_before_then(tmp_path: Path) -> None:
 def test_options_say_what_a_log_does_not(smi: Path, tmp_path: Path) -> None:
     start = gpuwarden.read(smi, timezone="Europe/Berlin")["timestamp"][0]
     assert start == datetime(2026, 3, 14, 8, tzinfo=timezone.utc)
+    frame = pandas.read_csv(smi, parse_dates=["timestamp"])
+    assert gpuwarden.read(frame, timezone="Europe/Berlin")["timestamp"][0] == start
     (tmp_path / "bare").write_text("97, 420\n" * 11)
     names = ["utilization.gpu", "power.draw"]
     [gpu] = gpuwarden.classify(tmp_path / "bare", columns=names, interval=timedelta(seconds=2))

@@ -47,6 +47,7 @@ mod groups;
 mod jobs;
 mod kernels;
 mod model;
+mod time;
 mod verdict;
 mod windows;
 
@@ -60,7 +61,7 @@ pub use engine::{Classifier, LiveVerdict, ObservedWindow, is_polled, observe, ob
 pub use fine::{FineExample, GemmSize, Gradient, Step, StepKernel, Twins, gemm_sizes};
 pub use groups::{Group, Grouper, Shared};
 pub use jobs::Tenancy;
-pub use kernels::{KernelSummary, KernelTotal};
+pub use kernels::{KernelSummary, KernelTotal, goes_backward};
 pub use model::{Example, FineFit, Model, ModelError, Observation};
-pub use verdict::rules::{STALL_MAX_BANDWIDTH_PCT, STALL_MAX_POWER_PCT, STALL_MIN_LOAD_PCT};
+pub use verdict::rules::is_stalled;
 pub use verdict::{BurstEvidence, FineEvidence, Report, Segment};

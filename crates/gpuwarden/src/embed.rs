@@ -18,7 +18,7 @@ use clap::Parser;
 use gpuwarden_detect::Model;
 use gpuwarden_monitor::BurstMode;
 use gpuwarden_trace::read::{self, Source, Summary};
-use gpuwarden_trace::{Sample, Track};
+use gpuwarden_trace::{GpuStream, Sample};
 
 use crate::commands::classify::logs;
 pub use crate::commands::classify::logs::Sink;
@@ -134,7 +134,7 @@ pub fn read_all<S: Sink>(
 /// Reads one log as `convert` does.
 pub fn read_one(
     arguments: &[OsString],
-    mut sink: impl FnMut(&Track, &Sample) -> ControlFlow<()>,
+    mut sink: impl FnMut(&GpuStream, &Sample) -> ControlFlow<()>,
 ) -> anyhow::Result<Summary> {
     let Logs { files, log } = Logs::try_parse_from(arguments).map_err(misuse)?;
     let [path] = &files[..] else { bail!("name one log.") };

@@ -2,19 +2,29 @@
 
 use std::collections::BTreeSet;
 
-use gpuwarden_trace::{ProcessSpan, Sample, Signal, Tier, Track};
+use gpuwarden_trace::{GpuStream, ProcessSpan, Sample, Signal, Tier};
 
-use super::is_polled;
 use crate::burst::{Gatherer, Sign};
 use crate::jobs::{ChangePoints, Jobs};
 use crate::model::Model;
+use crate::time::Span;
 use crate::verdict::timeline::Timeline;
 use crate::verdict::{BurstEvidence, Overall, Report, reach, reasons, report};
-use crate::windows::{Span, Windower};
+use crate::windows::Windower;
+
+/// The signals of the tiers that are always on.
+pub(super) const POLLED_BITS: u64 = {
+    let (mut bits, mut rest) = (0, Signal::ALL);
+    while let [signal, later @ ..] = rest {
+        bits |= if signal.tier().is_burst() { 0 } else { signal.bit() };
+        rest = later;
+    }
+    bits
+};
 
 pub(super) struct GpuEngine<'m> {
     pub(super) model: &'m Model,
-    pub(super) track: Track,
+    pub(super) track: GpuStream,
     pub(super) jobs: Jobs,
     change_points: ChangePoints,
     pub(super) windower: Windower,
@@ -29,12 +39,12 @@ pub(super) struct GpuEngine<'m> {
     samples: u64,
     /// A bit for each signal that has been seen.
     signals: u64,
-    peak_held_mb: Option<f64>,
-    pub(super) held_mb: Option<f64>,
+    peak_held: reasons::Held,
+    pub(super) held: reasons::Held,
 }
 
 impl<'m> GpuEngine<'m> {
-    pub(super) fn new(model: &'m Model, track: &Track) -> Self {
+    pub(super) fn new(model: &'m Model, track: &GpuStream) -> Self {
         Self {
             model,
             track: track.clone(),
@@ -49,8 +59,8 @@ impl<'m> GpuEngine<'m> {
             polled_ns: None,
             samples: 0,
             signals: 0,
-            peak_held_mb: None,
-            held_mb: None,
+            peak_held: reasons::Held::default(),
+            held: reasons::Held::default(),
         }
     }
 
@@ -60,16 +70,15 @@ impl<'m> GpuEngine<'m> {
     }
 
     /// Returns the rows of the burst before this sample, if that is now over.
+    #[inline]
     pub(super) fn push(&mut self, sample: &Sample) -> Option<Vec<Sample>> {
         let time_ns = sample.time_ns;
         self.samples += 1;
         self.span = Some(self.span.map_or(Span::at(time_ns), |span| span.with(time_ns)));
-        sample.iter().for_each(|(signal, _)| self.signals |= 1 << signal as usize);
-        if let Some(held_mb) = sample.get(Signal::MemUsed) {
-            self.held_mb = Some(held_mb);
-            self.peak_held_mb = Some(self.peak_held_mb.map_or(held_mb, |peak| peak.max(held_mb)));
-        }
-        if is_polled(sample) {
+        self.signals |= sample.signal_bits();
+        self.held.update(sample);
+        self.peak_held.raise(self.held);
+        if sample.signal_bits() & POLLED_BITS != 0 {
             self.polled_ns = Some(time_ns);
             self.jobs.push(sample);
         }
@@ -82,6 +91,9 @@ impl<'m> GpuEngine<'m> {
             && let Some(change_ns) = self.change_points.push(sample, began_ns, self.first_burst_ns)
         {
             self.jobs.boundaries.start_phase(change_ns);
+        }
+        if sample.signal_bits() & !POLLED_BITS == 0 && self.splitter.is_empty() {
+            return None;
         }
         self.splitter.push(sample).inspect(|rows| self.analyse(rows))
     }
@@ -102,7 +114,7 @@ impl<'m> GpuEngine<'m> {
 
     pub(super) fn push_evidence(&mut self, burst: BurstEvidence) {
         self.span.get_or_insert(Span::at(burst.time_ns));
-        self.signals |= 1 << Signal::HwSmActive as usize;
+        self.signals |= Signal::HwSmActive.bit();
         self.keep(burst);
     }
 
@@ -112,7 +124,7 @@ impl<'m> GpuEngine<'m> {
     }
 
     pub(super) fn tiers(&self) -> BTreeSet<Tier> {
-        let seen = Signal::ALL.iter().filter(|&&signal| self.signals & 1 << signal as usize != 0);
+        let seen = Signal::ALL.iter().filter(|&&signal| self.signals & signal.bit() != 0);
         seen.map(|signal| signal.tier()).collect()
     }
 
@@ -129,9 +141,8 @@ impl<'m> GpuEngine<'m> {
         let segments = reach::apply(&bursts, &self.timeline.segments, &self.jobs.boundaries);
         let overall = Overall::of(&segments);
         let profile = self.timeline.profile_for(overall.verdict);
-        let explanation =
-            reasons::explain(self.model, &profile, &overall, &bursts, self.peak_held_mb);
-        let Track { gpu, clock, .. } = self.track;
+        let explanation = reasons::explain(self.model, &profile, &overall, &bursts, self.peak_held);
+        let GpuStream { gpu, clock, .. } = self.track;
         Some(Report {
             tested_card,
             host: gpu.host,

@@ -2,8 +2,8 @@
 
 use gpuwarden_trace::{Gpu, Sample, Signal};
 
-use super::SECOND_NS;
 use crate::cards::Capacity;
+use crate::time::SECOND_NS;
 
 /// The level of each signal above which something runs. A desktop's compositor stays below.
 const WORK_ABOVE_PCT: [(Signal, f64); 7] = [
@@ -46,7 +46,6 @@ pub(super) struct ActivityDetector {
     resting_w: Option<f32>,
     /// Whether at its last reading of utilisation a card that may drive a display was awake.
     pub(super) is_awake: bool,
-    rated_w: Option<f32>,
     direct_ns: Option<i64>,
 }
 
@@ -57,20 +56,13 @@ impl ActivityDetector {
             true => Capacity { headless: Some(true), ..Capacity::default() },
             false => Capacity::rated(gpu.name.as_deref()),
         };
-        Self {
-            capacity,
-            is_slice,
-            resting_w: None,
-            is_awake: false,
-            rated_w: capacity.power_w,
-            direct_ns: None,
-        }
+        Self { capacity, is_slice, resting_w: None, is_awake: false, direct_ns: None }
     }
 
     fn follow_rest(&mut self, load_pct: f64, watts: Option<f32>) {
         let is_high =
-            watts.zip(self.resting_w).is_some_and(|(now, rest)| now > AWAKE_POWER_RATIO * rest);
-        self.is_awake = load_pct > 0.0 && is_high && !self.capacity.is_headless();
+            || watts.zip(self.resting_w).is_some_and(|(now, rest)| now > AWAKE_POWER_RATIO * rest);
+        self.is_awake = !self.capacity.is_headless() && load_pct > 0.0 && is_high();
         if let Some(watts) = watts.filter(|_| load_pct == 0.0) {
             let resting_w = self.resting_w.get_or_insert(watts);
             *resting_w += RESTING_STEP * (watts - *resting_w);
@@ -78,6 +70,7 @@ impl ActivityDetector {
     }
 
     /// `None` means that the row has no say, like a fast power reading between two full rows.
+    #[inline]
     pub(super) fn read(&mut self, sample: &Sample) -> Option<Activity> {
         let positive = |signal| sample.get(signal).filter(|&value| value > 0.0).map(|v| v as f32);
         self.capacity.power_w = positive(Signal::PowerLimit).or(self.capacity.power_w);
@@ -86,7 +79,7 @@ impl ActivityDetector {
         if direct {
             self.direct_ns = Some(sample.time_ns);
         }
-        let watts = positive(Signal::PowerDraw).or(positive(Signal::PowerInstant));
+        let watts = positive(Signal::PowerDraw).or_else(|| positive(Signal::PowerInstant));
         let watts = watts.filter(|_| !self.is_slice);
         if let Some(load_pct) = sample.get(Signal::GpuUtilization) {
             self.follow_rest(load_pct, watts);
@@ -101,8 +94,7 @@ impl ActivityDetector {
         if !direct && self.direct_ns.is_some_and(|time| time.abs_diff(sample.time_ns) <= FRESH_NS) {
             return None;
         }
-        // A lowered limit does not lower what an idle card draws.
-        let full_w = self.rated_w.into_iter().chain(self.capacity.power_w).reduce(f32::max);
+        let full_w = self.capacity.full_w();
         let loud_w = full_w.map_or(LOUD_W, |full| (LOUD_SHARE * full).max(60.0).min(0.8 * full));
         let counts = [Signal::FineLaunches, Signal::FineTensorCycles, Signal::FineFmaInst];
         let counts = counts.into_iter().filter_map(|signal| sample.get(signal)).reduce(f64::max);

@@ -9,8 +9,8 @@ use rand_chacha::ChaCha8Rng;
 
 use self::bins::Binned;
 use self::tree::{Slopes, Tree};
+use crate::fitted::{Fitted, Model, Shape};
 use crate::grow::Row;
-use crate::learner::{Fitted, Model, Shape};
 use crate::vector::softmax;
 
 /// How to boost.

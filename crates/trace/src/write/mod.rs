@@ -8,7 +8,8 @@ mod parquet;
 mod recorder;
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 pub use recorder::Recorder;
@@ -74,10 +75,45 @@ impl Format {
 
 /// Makes the parent folder, and checks that nothing but an empty file would be replaced.
 fn claim(path: &Path) -> Result<(), Error> {
-    if fs::metadata(path).is_ok_and(|found| !found.is_file() || found.len() > 0) {
-        return Err(Error::Exists(path.to_owned()));
+    let is_taken =
+        |file: &PathBuf| fs::metadata(file).is_ok_and(|own| !own.is_file() || own.len() > 0);
+    if let Some(taken) = files_of(path).find(is_taken) {
+        return Err(Error::Exists(taken));
     }
     path.parent().map_or(Ok(()), |parent| fs::create_dir_all(parent).map_err(at(parent)))
+}
+
+/// A recording names users and jobs, and a burst shows a model's shape. So only its owner can read
+/// it, and its group in a folder with the set-group-ID bit. Under `sudo` the owner is the caller.
+fn create_private(path: &Path) -> io::Result<File> {
+    const SET_GROUP_ID: u32 = 0o2000;
+    let is_shared =
+        fs::metadata(path.with_file_name(".")).is_ok_and(|own| own.mode() & SET_GROUP_ID != 0);
+    // What is here is empty or unfinished. It could be a link, or be open to others.
+    let _ = fs::remove_file(path);
+    let mode = if is_shared { 0o640 } else { 0o600 };
+    let file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+    if let Some(caller) = std::env::var("SUDO_UID").ok().and_then(|id| id.parse().ok()) {
+        // Only root may give a file away.
+        let _ = fchown(&file, Some(caller), None);
+    }
+    Ok(file)
+}
+
+/// A recording, and for CSV its metadata.
+fn files_of(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let sidecar = (Format::of(path) == Some(Format::Csv)).then(|| layout::sidecar(path));
+    [path.to_owned()].into_iter().chain(sidecar)
+}
+
+/// Deletes the recording of this name, if there is one: its file, its metadata and its segments.
+pub fn remove(path: &Path) -> Result<(), Error> {
+    let is_file = Format::of(path).is_some();
+    let folder = if is_file { layout::segment_folder(path) } else { path.to_owned() };
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let segments = entries.filter(|entry| layout::segment_number(entry).is_some());
+    let mut files = files_of(path).filter(|file| is_file && file.is_file()).chain(segments);
+    files.try_for_each(|file| fs::remove_file(&file).map_err(at(&file)))
 }
 
 enum Table {
@@ -108,7 +144,7 @@ impl Writer {
         let format = Format::of(path).ok_or_else(|| Error::UnknownFormat(path.to_owned()))?;
         claim(path)?;
         let partial = Partial(layout::with_suffix(path, layout::PARTIAL_SUFFIX));
-        let file = File::create(&partial.0).map_err(at(path))?;
+        let file = create_private(&partial.0).map_err(at(path))?;
         let table = match format {
             Format::Parquet => Table::Parquet(ParquetTable::new(file).map_err(at(path))?.into()),
             Format::Csv => Table::Csv(CsvTable::new(file).map_err(at(path))?.into()),
@@ -138,13 +174,14 @@ impl Writer {
         announce: impl FnOnce() -> io::Result<()>,
     ) -> Result<(), Error> {
         let Self { path, table, partial } = self;
+        claim(&path)?;
         let close = || -> io::Result<()> {
             let json = serde_json::to_string(metadata)?;
             let file = match table {
                 Table::Parquet(table) => table.finish(json)?,
                 Table::Csv(table) => {
                     let file = table.finish()?;
-                    fs::write(layout::sidecar(&path), json + "\n")?;
+                    writeln!(create_private(&layout::sidecar(&path))?, "{json}")?;
                     file
                 }
             };

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use gpuwarden_evidence::chain::Place;
 use gpuwarden_report::audit::is_audit_csv;
 use gpuwarden_trace::read::{self, Source, Summary};
-use gpuwarden_trace::{Metadata, Sample, Track};
+use gpuwarden_trace::{GpuStream, Metadata, Sample};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -60,7 +60,7 @@ pub trait Sink {
     /// Takes what is known of the source ahead of its samples.
     fn begin(&mut self, _: &Metadata) {}
     /// Takes a sample.
-    fn push(&mut self, track: &Track, sample: &Sample);
+    fn push(&mut self, track: &GpuStream, sample: &Sample);
     /// Ends the source.
     fn finish(self, source: &str, metadata: &Metadata) -> Vec<Self::Gpu>;
 }
@@ -166,7 +166,7 @@ fn judge<S: Sink>(
     has_spare_core: bool,
 ) -> Judged<S::Gpu> {
     sink.begin(&source.metadata(options));
-    let mut push = |track: &Track, sample: &Sample| {
+    let mut push = |track: &GpuStream, sample: &Sample| {
         embed::stop_if_cancelled();
         sink.push(track, sample);
     };
