@@ -58,14 +58,16 @@ class SlurmJob:
         return f"{self.number}|{owner}|{times}|{self.node}|gres/gpu={len(self.gpus)}\n"
 
 
-def schedule(node: str, rows: int, number: int, chance: random.Random) -> list[SlurmJob]:
+def schedule(
+    node: str, rows: int, number: int, scale: float, chance: random.Random
+) -> list[SlurmJob]:
     """First come, first served. A GPU can pass from one job to the next between two readings."""
     free_at, now, jobs = [0] * GPUS_PER_NODE, 0, list[SlurmJob]()
     while True:
         count = chance.choice([1, 1, 1, 1, 2, 2, 4, 8])
         gpus = sorted(range(GPUS_PER_NODE), key=lambda gpu: free_at[gpu])[:count]
         now = max(now, *(free_at[gpu] for gpu in gpus)) + chance.randrange(8)
-        length = chance.randrange(60, 180)
+        length = round(scale * chance.randrange(60, 180))
         if now + length >= rows:
             return jobs
         fault = chance.choices(list(FAULTS), list(FAULTS.values()))[0]
@@ -95,6 +97,7 @@ def main() -> None:
     parser.add_argument("--corpus", type=Path, default=HERE.parent / "corpus")
     parser.add_argument("--nodes", type=int, default=8)
     parser.add_argument("--days", type=float, default=7)
+    parser.add_argument("--job-hours", type=float, default=1, help="the mean length, from 1 up")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--page", type=Path, help="keep the HTML report here")
     options = parser.parse_args()
@@ -109,7 +112,7 @@ def main() -> None:
         logs.mkdir()
         jobs: list[SlurmJob] = []
         for node in range(options.nodes):
-            own = schedule(f"node{node}", rows, len(jobs), chance)
+            own = schedule(f"node{node}", rows, len(jobs), options.job_hours, chance)
             write_log(logs / f"node{node}.csv", own, rows, works)
             jobs += own
         header = "JobID|User|Account|Start|End|NodeList|AllocTRES\n"

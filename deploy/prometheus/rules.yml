@@ -1,4 +1,5 @@
 # The agent has already waited before it sets gpuwarden_alert, so those rules wait no longer.
+# Honest work can raise the alerts whose severity is info, so alertmanager.yml pages nobody for them.
 groups:
   - name: gpuwarden
     rules:
@@ -7,7 +8,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.host }} GPU {{ $labels.gpu }} breaks {{ $labels.rule }} ({{ $labels.kind }})."
-          description: "The agent's /v1/alerts has the owner, the reasons and the evidence."
+          description: "Job {{ or $labels.owner_job \"unknown\" }} of {{ or $labels.owner_user \"an unknown user\" }}. The agent's /v1/alerts has the reasons and the evidence."
       - alert: GpuwardenPolicyUnverified
         expr: gpuwarden_alert{kind="unverified"}
         labels: {severity: info}
@@ -15,7 +16,7 @@ groups:
           summary: "Readings of {{ $labels.host }} GPU {{ $labels.gpu }} neither confirm nor refute {{ $labels.rule }}."
       - alert: GpuwardenCountersBlind
         expr: gpuwarden_alert{kind="counters"}
-        labels: {severity: warning}
+        labels: {severity: info}
         annotations:
           summary: "The counters of {{ $labels.host }} GPU {{ $labels.gpu }} stay busy or blind."
       - alert: GpuwardenGpuDown
@@ -37,10 +38,16 @@ groups:
         annotations:
           summary: "The agent at {{ $labels.instance }} does not answer, so its time is a gap."
       - alert: GpuwardenAllocatedButIdle
-        expr: increase(gpuwarden_allocated_idle_seconds_total[1h]) > 0.95 * 3600
+        expr: increase(gpuwarden_owner_allocated_idle_seconds_total[1h]) > 0.95 * 3600
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.host }} GPU {{ $labels.gpu }} has been allocated but idle for an hour."
+      - alert: GpuwardenJobWastesTime
+        expr: gpuwarden_job_finding_seconds{kind!~"idle|never_used"} > 3600
+        labels: {severity: info}
+        annotations:
+          summary: "Job {{ $labels.owner_job }} on {{ $labels.host }} is {{ $labels.kind }}, with {{ humanizeDuration $value }} of GPU time at stake."
+          description: "The agent's /v1/jobs/{{ $labels.owner_job }} has the evidence and the advice."
       - alert: GpuwardenStorageFailing
         expr: gpuwarden_storage_up == 0
         for: 10m

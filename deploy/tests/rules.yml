@@ -12,8 +12,10 @@ tests:
       - {series: 'gpuwarden_driver_up{host="good"}', values: 1x70}
       - {series: 'up{host="bad", job="gpuwarden"}', values: 0x70}
       - {series: 'up{host="good", job="node"}', values: 0x70}
-      - {series: 'gpuwarden_allocated_idle_seconds_total{host="bad"}', values: 0+60x70}
-      - {series: 'gpuwarden_allocated_idle_seconds_total{host="good"}', values: 0+50x70}
+      - {series: 'gpuwarden_owner_allocated_idle_seconds_total{host="bad"}', values: 0+60x70}
+      - {series: 'gpuwarden_owner_allocated_idle_seconds_total{host="good"}', values: 0+50x70}
+      - {series: 'gpuwarden_job_finding_seconds{host="bad", kind="stalled"}', values: 0+60x70}
+      - {series: 'gpuwarden_job_finding_seconds{host="good", kind="starved"}', values: 0+20x70}
       - {series: 'gpuwarden_storage_up{host="bad"}', values: 0x70}
       - {series: 'gpuwarden_storage_up{host="good"}', values: 1x70}
       - {series: 'gpuwarden_webhook_failures_total{host="bad"}', values: 0x50 1x20}
@@ -22,4 +24,4 @@ tests:
       - expr: count by (host) (count by (host, alertname) (ALERTS{alertstate="firing"}))
         eval_time: 70m
         exp_samples:
-          - {labels: '{host="bad"}', value: 9}
+          - {labels: '{host="bad"}', value: 10}

@@ -35,8 +35,10 @@ pub struct Config<'a> {
     pub baseline: Option<&'a Baseline>,
     /// Where to keep readings and the signed log.
     pub store: Option<StoreConfig>,
-    /// Where to post alerts.
+    /// Where to post the alerts of broken rules and lost GPUs.
     pub webhook: Option<Url>,
+    /// Where to post those that honest work can raise too.
+    pub unverified_webhook: Option<Url>,
     /// Where to get the profiling tier of cards without GPM.
     pub exporter: Option<Url>,
 }
@@ -50,6 +52,7 @@ pub struct Agent<'a> {
     flops: BTreeMap<usize, f64>,
     store: Option<Store>,
     webhook: Option<Webhook>,
+    unverified_webhook: Option<Webhook>,
     webhook_failures: u64,
     exporter: Option<Exporter>,
     driver_problem: Option<String>,
@@ -68,6 +71,7 @@ impl<'a> Agent<'a> {
         Ok(Self {
             store: store.transpose()?,
             webhook: config.webhook.take().map(Webhook::start).transpose()?,
+            unverified_webhook: config.unverified_webhook.take().map(Webhook::start).transpose()?,
             exporter: config.exporter.take().map(Exporter::start).transpose()?,
             config,
             gpus: BTreeMap::new(),
@@ -207,10 +211,16 @@ impl<'a> Agent<'a> {
         }
         for alert in &alerts {
             self.messages.push(format!("Alert {alert}"));
-            let failure = self.webhook.as_ref().and_then(|webhook| webhook.send(alert).err());
+            let webhook =
+                if alert.kind.is_only_doubt() { &self.unverified_webhook } else { &self.webhook };
+            let failure = webhook.as_ref().and_then(|webhook| webhook.send(alert).err());
             self.webhook_failures += u64::from(failure.is_some());
             self.messages.extend(failure);
         }
+    }
+
+    fn webhooks(&self) -> impl Iterator<Item = &Webhook> {
+        self.webhook.iter().chain(&self.unverified_webhook)
     }
 
     fn now_ns(&self) -> Option<i64> {
@@ -224,7 +234,7 @@ impl<'a> Agent<'a> {
             store.tick(now_ns);
             self.messages.extend(store.messages());
         }
-        let failures = self.webhook.as_ref().map(Webhook::failures).unwrap_or_default();
+        let failures = Vec::from_iter(self.webhooks().flat_map(Webhook::failures));
         self.webhook_failures += failures.len() as u64;
         self.messages.extend(failures);
         std::mem::take(&mut self.messages)
@@ -237,7 +247,7 @@ impl<'a> Agent<'a> {
 
     /// Waits a while for alerts on their way, and returns why any did not arrive.
     pub fn finish(self) -> Vec<String> {
-        self.webhook.map(Webhook::finish).unwrap_or_default()
+        self.webhook.into_iter().chain(self.unverified_webhook).flat_map(Webhook::finish).collect()
     }
 
     /// What it knows now.
@@ -255,7 +265,7 @@ impl<'a> Agent<'a> {
             gpus,
             log: self.store.as_ref().map(Store::status),
             is_exporter_up: self.exporter.as_ref().map(|exporter| exporter.problem().is_none()),
-            webhook_failures: self.webhook.as_ref().map(|_| self.webhook_failures),
+            webhook_failures: self.webhooks().next().map(|_| self.webhook_failures),
         }
     }
 }

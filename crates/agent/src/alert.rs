@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use gpuwarden_audit::{BLIND_S, Demand, Owner, RuleStatus, SUSTAINED_S, Span, Status, length};
-use gpuwarden_detect::Verdict;
+use gpuwarden_audit::{
+    BLIND_S, Demand, Owner, RuleStatus, SUSTAINED_S, Span, Status, Tenant, length,
+};
+use gpuwarden_detect::{Class, Verdict};
 use gpuwarden_trace::{Gpu, format_time};
 use serde::Serialize;
 
@@ -44,8 +46,13 @@ impl From<Kind> for &str {
 
 impl Kind {
     /// Whether each job answers for it by itself. The others are about the GPU or the node.
-    fn is_about_a_job(self) -> bool {
-        matches!(self, Self::Class | Self::Baseline | Self::Idle)
+    pub(crate) fn is_about_a_job(self) -> bool {
+        matches!(self, Self::Class | Self::Baseline | Self::Idle | Self::Unverified)
+    }
+
+    /// Whether honest work on a sound GPU can raise it, so that nobody should be paged.
+    pub(crate) fn is_only_doubt(self) -> bool {
+        matches!(self, Self::Unverified | Self::Counters)
     }
 
     fn status(self) -> Status {
@@ -67,9 +74,9 @@ pub(crate) struct Alert {
     start: String,
     fired: String,
     end: Option<String>,
-    owner: Owner,
+    pub(crate) owner: Owner,
     #[serde(flatten)]
-    verdict: LiveVerdict,
+    pub(crate) verdict: LiveVerdict,
     /// The recording of the readings and bursts behind it, within the agent's folder.
     pub(crate) evidence: Option<String>,
 }
@@ -77,6 +84,10 @@ pub(crate) struct Alert {
 impl Alert {
     pub(crate) fn is_firing(&self) -> bool {
         self.end.is_none()
+    }
+
+    fn resolved(self, span: &Span) -> Self {
+        Self { state: "resolved", end: Some(format_time(span.end_ns)), ..self }
     }
 }
 
@@ -107,7 +118,7 @@ pub(crate) struct Alerts {
     slots: BTreeMap<(Option<usize>, Kind), Slot>,
     /// How the last span stood, if any rule is about this GPU.
     latest: Option<Status>,
-    /// The start of the last span's job, and its owner.
+    /// The start of the last span's job, and the latest owner that was known.
     job_start_ns: Option<i64>,
     owner: Owner,
 }
@@ -148,7 +159,7 @@ impl Alerts {
         standings: &[RuleStatus],
         flops: &mut BTreeMap<usize, f64>,
     ) -> Vec<Alert> {
-        self.follow_job(context);
+        let ended = self.follow_job(context);
         let span = context.span;
         let is_up = context.gap_cause.is_none();
         let mut conditions = vec![
@@ -176,17 +187,37 @@ impl Alerts {
             });
         }
         self.latest = standings.iter().map(at_present).max();
-        conditions.iter().flat_map(|condition| self.apply(condition, context)).collect()
+        let changed = conditions.iter().flat_map(|condition| self.apply(condition, context));
+        ended.into_iter().chain(changed).collect()
     }
 
-    /// One owner's short jobs add up to a breach. Another owner's time does not.
-    fn follow_job(&mut self, context: &AlertContext) {
+    /// Returns the alerts that end because their job has left the GPU to another. A scheduler's job
+    /// keeps its alerts from one of its processes to the next.
+    fn follow_job(&mut self, context: &AlertContext) -> Vec<Alert> {
         let (job_start_ns, owner) = (context.verdict.job_start_ns, context.span.owner());
-        if job_start_ns != self.job_start_ns {
-            let slots = self.slots.iter_mut().filter(|((_, kind), _)| kind.is_about_a_job());
-            slots.for_each(|(_, slot)| slot.hysteresis.start_job(owner == self.owner));
+        let is_same = |a: &Tenant, b: &Tenant| {
+            a == b || a.job().is_some() && (a.job(), &a.namespace) == (b.job(), &b.namespace)
+        };
+        let has_gone = |old: &Owner| {
+            let stays = |own| owner.tenants.iter().any(|other| is_same(own, other));
+            !old.tenants.is_empty() && !owner.tenants.is_empty() && !old.tenants.iter().any(stays)
+        };
+        let is_named = self.owner.tenants.iter().any(|own| own.job().is_some());
+        let mut ended = Vec::new();
+        for (_, slot) in self.slots.iter_mut().filter(|((_, kind), _)| kind.is_about_a_job()) {
+            if has_gone(slot.firing.as_ref().map_or(&self.owner, |alert| &alert.owner)) {
+                ended.extend(std::mem::take(slot).firing.map(|alert| alert.resolved(context.span)));
+            } else if job_start_ns != self.job_start_ns && !is_named {
+                // One owner's short jobs add up to a breach.
+                slot.hysteresis.start_job(owner == self.owner);
+            }
         }
-        (self.job_start_ns, self.owner) = (job_start_ns, owner);
+        self.job_start_ns = job_start_ns;
+        // Work that comes with no process in sight is no longer that job's.
+        if !owner.tenants.is_empty() || !is_named || !context.span.class.admits(Class::Idle) {
+            self.owner = owner;
+        }
+        ended
     }
 
     /// The alert that clears and the one that fires. A new job's alert clears the last job's.
@@ -195,9 +226,7 @@ impl Alerts {
         let Slot { hysteresis, firing } =
             self.slots.entry((rule.map(|rule| rule.number), kind)).or_default();
         let Some(change) = hysteresis.step(context.span, holds, after_s) else { return Vec::new() };
-        let now = format_time(context.span.end_ns);
-        let resolved =
-            firing.take().map(|alert| Alert { state: "resolved", end: Some(now.clone()), ..alert });
+        let resolved = firing.take().map(|alert| alert.resolved(context.span));
         *firing = (change == Change::Fired).then(|| Alert {
             state: "firing",
             kind,
@@ -206,7 +235,7 @@ impl Alerts {
             gpu: context.gpu.clone(),
             message: message(condition, context, &length(hysteresis.run_s)),
             start: format_time(hysteresis.start_ns),
-            fired: now,
+            fired: format_time(context.span.end_ns),
             end: None,
             owner: context.span.owner(),
             verdict: context.verdict.clone(),

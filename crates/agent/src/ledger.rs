@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use gpuwarden_audit::{Baseline, Span, SpanAccumulator, Tenant};
+use gpuwarden_audit::{Baseline, BurstCounts, Span, SpanAccumulator, Tenant};
 use gpuwarden_detect::{Class, LiveVerdict, Verdict, is_polled};
 use gpuwarden_trace::{Gpu, Sample, Signal, Track};
 
@@ -50,6 +50,8 @@ pub(crate) struct GpuLedger<'b> {
     /// The present job's latest bursts, the latest last.
     bursts: VecDeque<Vec<Sample>>,
     burst_s: f64,
+    /// The time of the latest burst that a span has counted.
+    counted_burst_ns: Option<i64>,
     pub(crate) alerts: Alerts,
     pub(crate) accounts: Accounts,
 }
@@ -74,6 +76,7 @@ impl<'b> GpuLedger<'b> {
             recent: VecDeque::new(),
             bursts: VecDeque::new(),
             burst_s: 0.0,
+            counted_burst_ns: None,
             alerts: Alerts::default(),
             accounts: Accounts::default(),
         }
@@ -136,6 +139,7 @@ impl<'b> GpuLedger<'b> {
         let start_ns = self.reached_ns().unwrap_or(end_ns);
         self.accounts.reach(start_ns.max(end_ns));
         let span = (start_ns < end_ns).then(|| Span::new(start_ns, end_ns, Verdict::Unknown))?;
+        self.accounts.free_since_ns = None;
         self.accounts.gap_s += span.seconds();
         Some(Interval { span, gap_cause: Some(cause.to_owned()) })
     }
@@ -154,6 +158,11 @@ impl<'b> GpuLedger<'b> {
         }
         span.training_steps = self.verdict.confirms_training(can_take_bursts);
         span.blind = !class.admits(Class::Idle) && self.counters_problem().is_some();
+        if let Some(burst) = self.verdict.diagnosis
+            && self.counted_burst_ns.replace(burst.time_ns) != Some(burst.time_ns)
+        {
+            span.bursts = BurstCounts::one(burst.fault);
+        }
         self.accounts.reach(span.end_ns);
         self.accounts.add(&span);
         Some(Interval { span, gap_cause: None })

@@ -1,13 +1,16 @@
 //! Running totals of one GPU, by class and by owner.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use gpuwarden_audit::{Flops, Owner, Span};
+use gpuwarden_audit::{BurstCounts, Flops, Owner, Span};
 use gpuwarden_detect::{Class, Verdict};
 use serde::Serialize;
 
 /// Beyond this, the owner that has been gone for longest is forgotten.
 const MAX_OWNERS: usize = 128;
+/// An owner's history is made coarser to stay within this.
+const MAX_SPANS: usize = 64;
 /// An owner's series end this long after its last process does.
 const SHOWN_NS: i64 = 600 * crate::SECOND_NS;
 
@@ -19,12 +22,13 @@ pub(crate) struct Tally {
     pub(crate) allocated_idle_s: Option<f64>,
     pub(crate) training_steps_s: f64,
     pub(crate) blind_s: f64,
+    pub(crate) stalled_s: f64,
     pub(crate) energy_j: Option<f64>,
     pub(crate) tensor_flops: Option<Flops>,
 }
 
 impl Tally {
-    fn of(span: &Span) -> Self {
+    pub(crate) fn of(span: &Span) -> Self {
         let time_if = |is_so: bool| if is_so { span.seconds() } else { 0.0 };
         let is_waste = match span.class {
             Verdict::Is(Class::Idle) => span.allocated,
@@ -35,6 +39,7 @@ impl Tally {
             allocated_idle_s: is_waste.map(time_if),
             training_steps_s: time_if(span.training_steps),
             blind_s: time_if(span.blind),
+            stalled_s: time_if(span.stalled),
             energy_j: span.energy_j,
             tensor_flops: span.tensor_flops(),
         }
@@ -48,6 +53,7 @@ impl Tally {
             allocated_idle_s: sum(self.allocated_idle_s, more.allocated_idle_s),
             training_steps_s: self.training_steps_s + more.training_steps_s,
             blind_s: self.blind_s + more.blind_s,
+            stalled_s: self.stalled_s + more.stalled_s,
             energy_j: sum(self.energy_j, more.energy_j),
             tensor_flops: flops.reduce(|a, b| Flops { low: a.low + b.low, high: a.high + b.high }),
         }
@@ -74,6 +80,8 @@ pub(crate) struct Accounts {
     /// The start and end of the time that they cover, gaps and all.
     pub(crate) period_ns: Option<(i64, i64)>,
     pub(crate) gap_s: f64,
+    /// Since when it has been read without a gap, and has been idle with no process on it.
+    pub(crate) free_since_ns: Option<i64>,
     pub(crate) by_class: ByClass,
     pub(crate) by_owner: BTreeMap<Owner, OwnerTotals>,
 }
@@ -85,6 +93,9 @@ pub(crate) struct OwnerTotals {
     pub(crate) whole: ByClass,
     /// Since its series last began. One that came back with its old totals would count them twice.
     pub(crate) shown: ByClass,
+    pub(crate) shown_bursts: BTreeMap<Verdict, BurstCounts>,
+    /// What its findings are made from. Every status shares it.
+    pub(crate) history: Arc<Vec<Span>>,
 }
 
 impl OwnerTotals {
@@ -104,11 +115,21 @@ impl Accounts {
         let owner = span.owner();
         let own = self.by_owner.entry(owner.clone()).or_default();
         if !own.is_shown(&owner, span.start_ns) {
-            own.shown = ByClass::default();
+            (own.shown, own.shown_bursts) = Default::default();
         }
         own.whole.add(span.class, &tally);
         own.shown.add(span.class, &tally);
+        own.shown_bursts.entry(span.class).or_default().add(&span.bursts);
         own.seen_ns = span.end_ns;
+        if owner.tenants.iter().any(|tenant| tenant.job().is_some()) {
+            let history = Arc::make_mut(&mut own.history);
+            span.clone().append_to(history);
+            if history.len() > MAX_SPANS {
+                Span::join_shortest(history);
+            }
+        }
+        let is_free = span.class == Verdict::Is(Class::Idle) && span.allocated != Some(true);
+        self.free_since_ns = self.free_since_ns.or(Some(span.start_ns)).filter(|_| is_free);
         if self.by_owner.len() > MAX_OWNERS {
             let oldest_ns = self.by_owner.values().map(|own| own.seen_ns).min();
             self.by_owner.retain(|_, own| Some(own.seen_ns) != oldest_ns);
@@ -138,6 +159,24 @@ mod tests {
         assert_eq!(accounts.by_owner.len(), MAX_OWNERS);
         assert!(accounts.by_owner.keys().any(|owner| owner.to_string() == "job 999"));
         assert_eq!(accounts.by_class.total().seconds, 1000.0);
+    }
+
+    #[test]
+    fn a_long_history_stays_short_and_its_pauses_never_add_up_to_a_stretch() {
+        let (mut accounts, idle) = (Accounts::default(), Verdict::Is(Class::Idle));
+        let pauses = [(Verdict::Ml, 20), (idle, 100)].repeat(2000);
+        let mut start_ns = 0;
+        for (class, seconds) in pauses.into_iter().chain([(Verdict::Ml, 20), (idle, 36_000)]) {
+            let mut span = Span::new(start_ns, start_ns + seconds * crate::SECOND_NS, class);
+            let process = Process { slurm_job: Some("7".into()), ..Process::default() };
+            span.tenants.insert(Tenant::of(&process));
+            accounts.add(&span);
+            start_ns = span.end_ns;
+        }
+        let history = &accounts.by_owner.values().next().unwrap().history;
+        let stretches = history.iter().filter(|span| span.class == idle && span.seconds() > 100.0);
+        assert_eq!(Vec::from_iter(stretches.map(Span::seconds)), [36_000.0]);
+        assert_eq!((history.len(), history[MAX_SPANS - 1].end_ns), (MAX_SPANS, start_ns));
     }
 
     #[test]

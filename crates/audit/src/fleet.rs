@@ -71,7 +71,7 @@ impl Fleet {
     /// account for the whole time from the first reading of any to the last.
     pub fn joined(logs: Vec<Log>) -> Self {
         let place = |gpu: &Gpu| Some((gpu.host.clone()?, gpu.index?));
-        let uuid = |gpu: &Gpu| gpu.uuid.as_deref().map(str::to_lowercase);
+        let uuid = |gpu: &Gpu| card_uuid(gpu).map(str::to_lowercase);
         let mut uuids = BTreeMap::<_, BTreeSet<_>>::new();
         for (place, uuid) in logs.iter().filter_map(|log| place(&log.gpu).zip(uuid(&log.gpu))) {
             uuids.entry(place).or_default().insert(uuid);
@@ -138,7 +138,7 @@ impl Card {
     fn of(logs: Vec<Log>, folder: &str) -> Option<Self> {
         let gpus = || logs.iter().map(|log| &log.gpu);
         let (host, index) = (gpus().find_map(|g| g.host.clone()), gpus().find_map(|g| g.index));
-        let uuid = gpus().find_map(|gpu| gpu.uuid.clone());
+        let uuid = gpus().find_map(card_uuid).map(str::to_owned);
         let first = logs.first()?;
         let place = host.as_deref().or(first.source.strip_prefix(folder)).unwrap_or_default();
         let number = index.map(|index| format!("GPU {index}")).or_else(|| uuid.clone());
@@ -201,6 +201,11 @@ impl Card {
         // Less than this is rounding.
         if gap_s < 1e-3 { 0.0 } else { gap_s }
     }
+}
+
+/// The exporter of Jobstats gives a MIG instance's own UUID, which says nothing of its card.
+fn card_uuid(gpu: &Gpu) -> Option<&str> {
+    gpu.uuid.as_deref().filter(|uuid| !(uuid.starts_with("MIG-") && gpu.mig_instance.is_some()))
 }
 
 /// The time between each log of a card and the next, where a logger went on in a new file.

@@ -1,33 +1,36 @@
 //! Turns tensor-core activity into FLOPs. Counters do not show the precision, so it is a range.
 
-use gpuwarden_detect::{Class, Verdict};
+use gpuwarden_detect::{TensorPeak, Verdict};
+use gpuwarden_trace::Gpu;
 use serde::Serialize;
 
-/// What one of Hopper's tensor cores does in a cycle of dense work.
-const FP64_PER_CYCLE: f64 = 64.0;
-const TF32_PER_CYCLE: f64 = 512.0;
-const FP8_PER_CYCLE: f64 = 2048.0;
-/// Under tensor load the SMs run at no less than this share of the clock that NVML reports.
+/// Under tensor load a Hopper's SMs run at no less than this share of the clock that NVML reports.
 const MIN_CLOCK_SHARE: f64 = 0.88;
 
 /// Bounds on a count of dense tensor-core operations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Flops {
-    /// At TF32 for ML, and at FP64 for work that may be anything else.
+    /// At the card's slowest precision, or for ML at the slowest that ML uses.
     pub low: f64,
-    /// At 8 bits.
+    /// At its fastest.
     pub high: f64,
 }
 
 impl Flops {
-    /// The active tensor-core cycles behind a high bound.
-    pub fn cycles_of(high: f64) -> f64 {
-        high / FP8_PER_CYCLE
+    /// The active tensor-core cycles behind a high bound, on a card of this name.
+    pub fn cycles_of(high: f64, card: Option<&str>) -> Option<f64> {
+        let peak = TensorPeak::of(card?)?;
+        Some(high / (peak.flops_per_cycle * peak.precisions.fastest))
     }
 
-    pub(crate) fn of(tensor_cycles: f64, verdict: Verdict) -> Self {
-        let is_ml = Class::ALL.iter().all(|&class| class.is_ml() || !verdict.admits(class));
-        let least = if is_ml { TF32_PER_CYCLE } else { FP64_PER_CYCLE };
-        Self { low: tensor_cycles * least * MIN_CLOCK_SHARE, high: tensor_cycles * FP8_PER_CYCLE }
+    pub(crate) fn of(tensor_cycles: f64, verdict: Verdict, peak: &TensorPeak) -> Self {
+        let (at_16_bits, rates) = (tensor_cycles * peak.flops_per_cycle, peak.precisions);
+        let slowest = if verdict.is_ml() { rates.slowest_ml } else { rates.slowest };
+        Self { low: at_16_bits * slowest * MIN_CLOCK_SHARE, high: at_16_bits * rates.fastest }
     }
+}
+
+/// A MIG instance has none, since its activity is a share of its own SMs.
+pub(crate) fn peak_of(gpu: &Gpu) -> Option<&'static TensorPeak> {
+    TensorPeak::of(gpu.name.as_deref().filter(|_| gpu.mig_instance.is_none())?)
 }

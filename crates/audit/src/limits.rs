@@ -64,12 +64,12 @@ fn of_time(gpus: &[GpuAudit]) -> impl Iterator<Item = String> {
         (
             "No FLOP count",
             |gpu| (gpu.total.hours - gpu.total.tensor_hours) * 3600.0,
-            "It needs tensor activity and the SM clock, from a whole H100, H200 or GH200.",
+            "It needs tensor activity and the SM clock, from a whole data-centre card of a known model.",
         ),
         (
             "No known owner",
             |gpu| time(gpu, |slice| slice.owner.tenants.is_empty() && !slice.is_free()),
-            "Owners come from gpuwarden's agent and recorder, from dcgm-exporter's job and pod labels, and from --sacct.",
+            "Owners come from gpuwarden's agent and recorder, from exporters' job and pod labels, and from --sacct.",
         ),
         (
             "Busy or blind counters",

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::UNIX_EPOCH;
 
-use gpuwarden_detect::{Report, Segment, Verdict};
+use gpuwarden_detect::{Class, Report, Segment, Verdict};
 use gpuwarden_trace::{Clock, Gpu};
 
+use crate::owner::Tenant;
 use crate::pace::{SPARSE_NS, Silence};
 use crate::slice::Slice;
 use crate::time::Interval;
@@ -30,7 +31,43 @@ pub struct Log {
     pub(crate) slices: Vec<Slice>,
 }
 
+/// A time in which one tenant did one class of work, by the word of bursts.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LabelledWork {
+    /// When it began.
+    pub start_ns: i64,
+    /// When it ended.
+    pub end_ns: i64,
+    /// What ran.
+    pub class: Class,
+    /// Whose it was.
+    pub tenant: Tenant,
+}
+
 impl Log {
+    /// Each unbroken time with one class and one tenant that holds two bursts or more.
+    pub fn labelled_work(&self) -> Vec<LabelledWork> {
+        let goes_on = |a: &Slice, b: &Slice| {
+            (a.end_ns, a.verdict, &a.owner) == (b.start_ns, b.verdict, &b.owner)
+        };
+        let labelled = |run: &[Slice]| {
+            let (first, time) = (run.first()?, run.first()?.time().hull(run.last()?.time()));
+            let Verdict::Is(class) = first.verdict else { return None };
+            let bursts: u32 = first.readings.as_ref()?.bursts(time).map(|own| own.all).sum();
+            let is_sure =
+                bursts >= 2 && !first.owner.shared && run.iter().all(|own| !own.is_stalled);
+            let tenant = first.owner.tenants.first().cloned().unwrap_or_default();
+            is_sure.then_some(LabelledWork {
+                start_ns: time.start_ns,
+                end_ns: time.end_ns,
+                class,
+                tenant,
+            })
+        };
+        self.slices.chunk_by(goes_on).filter_map(labelled).collect()
+    }
+
     /// From verdicts alone, which is enough to check classes. Gaps count as `unknown`.
     pub fn of(source: &str, report: &Report) -> Self {
         let start = report.segments.first().and_then(|segment| segment.start.as_deref());

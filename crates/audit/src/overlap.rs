@@ -58,6 +58,7 @@ fn reconciled(one: Slice, other: Slice) -> Slice {
         },
         energy_j: fuller(one.energy_j, other.energy_j),
         tensor_cycles: fuller(one.tensor_cycles, other.tensor_cycles),
+        peak: one.peak.or(other.peak),
         ..one
     }
 }

@@ -34,9 +34,14 @@ impl Tenant {
         }
     }
 
+    /// Its Slurm job, or else its pod or container.
+    pub fn job(&self) -> Option<&str> {
+        self.slurm_job.as_deref().or(self.pod.as_deref()).or(self.container.as_deref())
+    }
+
     /// Whether it is one job by a scheduler's or runtime's word, and not just a user.
     pub(crate) fn names_job(&self) -> bool {
-        self.slurm_job.is_some() || self.pod.is_some() || self.container.is_some()
+        self.job().is_some()
     }
 
     pub(crate) fn is_known(&self) -> bool {
@@ -50,7 +55,12 @@ impl fmt::Display for Tenant {
             Some(namespace) => format!("pod {namespace}/{pod}"),
             None => format!("pod {pod}"),
         });
-        let job = || self.slurm_job.as_ref().map(|job| format!("job {job}"));
+        let job = || {
+            self.slurm_job.as_ref().map(|job| match &self.namespace {
+                Some(namespace) => format!("job {namespace}/{job}"),
+                None => format!("job {job}"),
+            })
+        };
         let container = || self.container.as_ref().map(|id| format!("container {id}"));
         match (pod.or_else(job).or_else(container), &self.user) {
             (Some(place), Some(user)) => write!(f, "{place} ({user})"),

@@ -2,6 +2,7 @@
 
 use gpuwarden_trace::Signal;
 
+use crate::levels::BurstCounts;
 use crate::series::{Measured, Series};
 use crate::time::Interval;
 
@@ -20,11 +21,18 @@ pub(crate) struct Readings {
     pub(crate) tensor_hz: Series,
     /// The signals that describe a job.
     pub(crate) levels: Vec<(Signal, Series)>,
+    /// What its bursts showed, and when, in time order.
+    pub(crate) bursts: Vec<(i64, BurstCounts)>,
 }
 
 impl Readings {
     pub(crate) fn level(&self, signal: Signal) -> Option<&Series> {
         self.levels.iter().find(|(own, _)| *own == signal).map(|(_, series)| series)
+    }
+
+    pub(crate) fn bursts(&self, time: Interval) -> impl Iterator<Item = &BurstCounts> {
+        let place = |time_ns| self.bursts.partition_point(|own| own.0 < time_ns);
+        self.bursts[place(time.start_ns)..place(time.end_ns)].iter().map(|own| &own.1)
     }
 
     /// Drops an energy counter that the power readings contradict, as one in the wrong unit does.

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use gpuwarden_detect::{Class, Verdict};
+use gpuwarden_detect::{Class, TensorPeak, Verdict};
 
+use crate::flops::Flops;
 use crate::owner::Owner;
 use crate::readings::Readings;
 use crate::series::Measured;
@@ -40,6 +41,8 @@ pub struct Slice {
     pub(crate) is_unordered: bool,
     pub(crate) energy_j: Measured,
     pub(crate) tensor_cycles: Measured,
+    /// Its card's, without which no cycles are counted.
+    pub(crate) peak: Option<&'static TensorPeak>,
     /// What those two were measured from. Without them, both are taken to be spread evenly.
     pub(crate) readings: Option<Arc<Readings>>,
 }
@@ -69,6 +72,7 @@ impl Slice {
             is_unordered: false,
             energy_j: Measured::default(),
             tensor_cycles: Measured::default(),
+            peak: None,
             readings: None,
         }
     }
@@ -76,16 +80,29 @@ impl Slice {
     /// Takes in the next, if it goes on from this one with nothing changed.
     pub(crate) fn absorb(&mut self, next: &Self) -> bool {
         let state = |s: &Self| {
-            (s.verdict, s.is_held, s.is_seen_to_train, s.is_blind, s.departs, s.is_unordered)
+            (
+                s.verdict,
+                s.is_held,
+                s.is_seen_to_train,
+                s.is_stalled,
+                s.is_blind,
+                s.departs,
+                s.is_unordered,
+            )
         };
         let goes_on =
             self.end_ns == next.start_ns && state(self) == state(next) && self.owner == next.owner;
         if goes_on {
-            self.end_ns = next.end_ns;
+            (self.end_ns, self.peak) = (next.end_ns, self.peak.or(next.peak));
             self.energy_j = self.energy_j.plus(next.energy_j);
             self.tensor_cycles = self.tensor_cycles.plus(next.tensor_cycles);
         }
         goes_on
+    }
+
+    pub(crate) fn tensor_flops(&self) -> Option<Flops> {
+        let peak = self.peak.filter(|_| self.tensor_cycles.seconds > 0.0)?;
+        Some(Flops::of(self.tensor_cycles.amount, self.verdict, peak))
     }
 
     pub(crate) fn is_usable(&self) -> bool {

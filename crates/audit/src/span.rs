@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use gpuwarden_detect::{Class, Verdict};
+use gpuwarden_detect::{Class, TensorPeak, Verdict};
 use gpuwarden_trace::Gpu;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::flops::Flops;
+use crate::flops::{Flops, peak_of};
+use crate::levels::{BurstCounts, Levels};
 use crate::owner::{Owner, Tenant};
 use crate::series::Measured;
 use crate::slice::Slice;
@@ -56,6 +57,18 @@ pub struct Span {
     pub energy_j: Option<f64>,
     /// The active cycles of all tensor cores.
     pub tensor_cycles: Option<f64>,
+    /// Its card's, which turns those into FLOPs.
+    #[serde(skip)]
+    pub(crate) peak: Option<&'static TensorPeak>,
+    /// Whether the GPU showed full utilisation and did nothing, however briefly.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stalled: bool,
+    /// How hard the GPU worked.
+    #[serde(default, skip_serializing_if = "Levels::is_empty")]
+    pub levels: Levels,
+    /// What the bursts that ended in it showed.
+    #[serde(default, skip_serializing_if = "BurstCounts::is_empty")]
+    pub bursts: BurstCounts,
 }
 
 fn verdict<'de, D: Deserializer<'de>>(from: D) -> Result<Verdict, D::Error> {
@@ -79,6 +92,10 @@ impl Span {
             is_unordered: false,
             energy_j: None,
             tensor_cycles: None,
+            peak: None,
+            stalled: false,
+            levels: Levels::default(),
+            bursts: BurstCounts::default(),
         }
     }
 
@@ -89,7 +106,7 @@ impl Span {
 
     /// Its tensor-core work.
     pub fn tensor_flops(&self) -> Option<Flops> {
-        self.tensor_cycles.map(|cycles| Flops::of(cycles, self.class))
+        Some(Flops::of(self.tensor_cycles?, self.class, self.peak?))
     }
 
     /// Its tenants, as one.
@@ -99,17 +116,45 @@ impl Span {
 
     /// Adds it to the end of a timeline, as part of the last span if it goes on from that.
     pub fn append_to(self, spans: &mut Vec<Self>) {
-        let state = |s: &Self| (s.class, s.training_steps, s.allocated, s.blind);
+        let state = |s: &Self| (s.class, s.training_steps, s.allocated, s.blind, s.stalled);
         let goes_on = |last: &&mut Self| {
             last.end_ns == self.start_ns
                 && state(last) == state(&self)
                 && last.tenants == self.tenants
         };
-        let Some(last) = spans.last_mut().filter(goes_on) else { return spans.push(self) };
+        match spans.last_mut().filter(goes_on) {
+            Some(last) => last.lengthen(&self),
+            None => spans.push(self),
+        }
+    }
+
+    /// Shortens one owner's timeline by a span, by joining the two neighbours that are shortest
+    /// together. Work is never taken for idle or stalled time, so no finding comes of it.
+    pub fn join_shortest(spans: &mut Vec<Self>) {
+        let length_s = |at: &usize| spans[at - 1].seconds() + spans[*at].seconds();
+        let Some(at) = (1..spans.len()).min_by(|a, b| length_s(a).total_cmp(&length_s(b))) else {
+            return;
+        };
+        let (next, own) = (spans.remove(at), &mut spans[at - 1]);
+        let rank = |span: &Self| {
+            let is_idle = span.class == Verdict::Is(Class::Idle);
+            (!span.class.admits(Class::Idle), !is_idle, span.end_ns - span.start_ns)
+        };
+        if rank(&next) > rank(own) {
+            (own.class, own.training_steps) = (next.class, next.training_steps);
+        }
+        own.stalled &= next.stalled;
+        own.lengthen(&next);
+    }
+
+    /// Takes in the length and the quantities of a later span.
+    fn lengthen(&mut self, next: &Self) {
         let sum = |a: Option<f64>, b: Option<f64>| a.into_iter().chain(b).reduce(|a, b| a + b);
-        last.end_ns = self.end_ns;
-        last.energy_j = sum(last.energy_j, self.energy_j);
-        last.tensor_cycles = sum(last.tensor_cycles, self.tensor_cycles);
+        self.end_ns = self.end_ns.saturating_add(next.end_ns.saturating_sub(next.start_ns));
+        self.energy_j = sum(self.energy_j, next.energy_j);
+        self.tensor_cycles = sum(self.tensor_cycles, next.tensor_cycles);
+        self.levels.add(&next.levels, next.seconds() / self.seconds());
+        self.bursts.add(&next.bursts);
     }
 
     pub(crate) fn slice(&self, gpu: &Gpu, owner: Arc<Owner>) -> Slice {
@@ -123,6 +168,8 @@ impl Span {
             owner,
             is_held: self.allocated,
             is_seen_to_train: self.training_steps,
+            is_stalled: self.stalled,
+            peak: self.tensor_cycles.and_then(|_| self.peak.or_else(|| peak_of(gpu))),
             is_blind: self.blind,
             departs: self.departs,
             is_unordered: self.is_unordered,

@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use gpuwarden_trace::Gpu;
 
+use crate::levels::{BurstCounts, Levels};
 use crate::log::Log;
+use crate::meter::MIN_STALL_S;
 use crate::owner::{Owner, Tenant};
 use crate::readings::Readings;
 use crate::series::{Resolution, SeriesBuilder, Spool};
+use crate::slice::Slice;
 use crate::span::Span;
 use crate::time::Interval;
 
@@ -26,6 +29,8 @@ struct GpuSpans {
     log: Log,
     power_w: SeriesBuilder,
     tensor_hz: SeriesBuilder,
+    levels: [SeriesBuilder; Levels::SIGNALS.len()],
+    bursts: Vec<(i64, BurstCounts)>,
 }
 
 impl Spans {
@@ -52,11 +57,17 @@ impl Spans {
         }
         let owner = self.owners.entry(span.tenants.clone());
         let slice = span.slice(gpu, Arc::clone(owner.or_insert_with(|| Arc::new(span.owner()))));
-        let GpuSpans { log, power_w, tensor_hz } = self.reach(gpu, slice.time());
+        let GpuSpans { log, power_w, tensor_hz, levels, bursts } = self.reach(gpu, slice.time());
         for (series, amount) in [(power_w, span.energy_j), (tensor_hz, span.tensor_cycles)] {
             if let Some(amount) = amount {
                 series.push_step(slice.time(), amount / span.seconds());
             }
+        }
+        for (series, level) in levels.iter_mut().zip(span.levels.values()) {
+            level.into_iter().for_each(|level| series.push_step(slice.time(), level));
+        }
+        if !span.bursts.is_empty() {
+            bursts.push((span.start_ns.midpoint(span.end_ns), span.bursts.clone()));
         }
         if !log.slices.last_mut().is_some_and(|last| last.absorb(&slice)) {
             log.slices.push(slice);
@@ -68,6 +79,9 @@ impl Spans {
             log: Log::empty(gpu.clone(), "", time),
             power_w: SeriesBuilder::new(Resolution::MILLIONTHS, Some(&self.spool)),
             tensor_hz: SeriesBuilder::new(Resolution::WHOLE, Some(&self.spool)),
+            levels: Levels::SIGNALS
+                .map(|_| SeriesBuilder::new(Resolution::HUNDREDTHS, Some(&self.spool))),
+            bursts: Vec::new(),
         });
         own.log.start_ns = own.log.start_ns.min(time.start_ns);
         own.log.end_ns = own.log.end_ns.max(time.end_ns);
@@ -84,9 +98,21 @@ impl Spans {
 
 impl GpuSpans {
     fn finish(mut self, source: &str) -> Log {
+        let runs = self
+            .log
+            .slices
+            .chunk_by_mut(|a, b| a.is_stalled == b.is_stalled && a.end_ns == b.start_ns);
+        for run in runs.filter(|run| run.iter().map(Slice::seconds).sum::<f64>() < MIN_STALL_S) {
+            run.iter_mut().for_each(|slice| slice.is_stalled = false);
+        }
+        self.bursts.sort_by_key(|own| own.0);
         let readings = Arc::new(Readings {
             counter_w: None,
-            levels: Vec::new(),
+            levels: Levels::SIGNALS
+                .into_iter()
+                .zip(self.levels.map(SeriesBuilder::finish))
+                .collect(),
+            bursts: self.bursts,
             power_w: vec![self.power_w.finish()],
             tensor_hz: self.tensor_hz.finish(),
         });

@@ -79,9 +79,8 @@ impl Totals {
                 add(&mut self.waste_kwh, slice.energy_j.amount / KWH_J);
             }
         }
-        if slice.tensor_cycles.seconds > 0.0 {
+        if let Some(more) = slice.tensor_flops() {
             self.tensor_hours += slice.tensor_cycles.seconds / HOUR_S;
-            let more = Flops::of(slice.tensor_cycles.amount, slice.verdict);
             let sum = self.tensor_flops.get_or_insert_default();
             *sum = Flops { low: sum.low + more.low, high: sum.high + more.high };
         }

@@ -27,3 +27,15 @@ pub fn percent(share: f64) -> String {
 pub(crate) fn gpus(count: usize) -> String {
     format!("{count} GPU{}", if count == 1 { "" } else { "s" })
 }
+
+/// A quantity, or a dash where nothing was measured. What is not nothing never reads as 0.
+pub fn amount(value: Option<f64>) -> String {
+    match value {
+        None => "-".to_owned(),
+        Some(0.0) => "0".to_owned(),
+        Some(..0.001) => "<0.001".to_owned(),
+        Some(value @ ..1.0) => format!("{value:.3}"),
+        Some(value @ ..1000.0) => format!("{value:.2}"),
+        Some(value) => format!("{value:.0}"),
+    }
+}

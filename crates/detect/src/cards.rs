@@ -150,7 +150,7 @@ fn matching(words: &[String]) -> impl Iterator<Item = &'static (&'static str, f3
     CARDS.iter().filter(|card| card.0.split(' ').all(|word| words.iter().any(|own| own == word)))
 }
 
-fn words(name: &str) -> Vec<String> {
+pub(crate) fn words(name: &str) -> Vec<String> {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     words.map(str::to_ascii_lowercase).collect()
 }

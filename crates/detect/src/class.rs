@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, Serializer};
 /// The probability at which work is called ML, or not ML.
 const COARSE: f64 = 0.8;
 /// The probability at which a single class is named.
-const FINE: f64 = 0.9;
+pub(crate) const FINE: f64 = 0.9;
 
 /// What a GPU can be doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -111,6 +111,11 @@ impl Verdict {
     /// Whether the two cannot both be true.
     pub fn contradicts(self, other: Self) -> bool {
         !Class::ALL.iter().any(|&class| self.admits(class) && other.admits(class))
+    }
+
+    /// Whether it says that the work is training or inference.
+    pub fn is_ml(self) -> bool {
+        Class::ALL.iter().all(|&class| class.is_ml() || !self.admits(class))
     }
 
     /// Whether it says more than `busy` does.

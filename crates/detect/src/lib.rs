@@ -12,7 +12,8 @@
 //! 5 kHz rows, `fine` reads its fine rows kernel by kernel, and `verdict` puts the two together.
 //!
 //! Beside that, an [`Inspector`] describes one burst, a [`KernelSummary`] describes a profiler's
-//! trace, and a [`Grouper`] finds GPUs that work on one job.
+//! trace, and a [`Grouper`] finds GPUs that work on one job. Each burst also gets a [`Diagnosis`] of
+//! why its job is slow.
 //!
 //! ```no_run
 //! use std::ops::ControlFlow;
@@ -40,6 +41,7 @@
 mod burst;
 mod cards;
 mod class;
+mod diagnosis;
 mod engine;
 mod features;
 mod fine;
@@ -47,6 +49,7 @@ mod groups;
 mod jobs;
 mod kernels;
 mod model;
+mod peaks;
 mod verdict;
 mod windows;
 
@@ -56,11 +59,13 @@ pub use burst::{
 };
 pub use cards::rated_power_w;
 pub use class::{Class, Probabilities, Verdict};
+pub use diagnosis::{BurstFinding, Diagnosis, Fault};
 pub use engine::{Classifier, LiveVerdict, is_polled, observe};
 pub use fine::{FineExample, GemmSize, Gradient, Step, StepKernel, Twins, gemm_sizes};
 pub use groups::{Group, Grouper, Shared};
 pub use jobs::Tenancy;
 pub use kernels::{KernelSummary, KernelTotal};
-pub use model::{Example, FineFit, Model, ModelError, Observation};
+pub use model::{Example, FineFit, Model, ModelError, Observation, SiteClass, SiteRun};
+pub use peaks::{Precisions, TensorPeak};
 pub use verdict::rules::{STALL_MAX_BANDWIDTH_PCT, STALL_MAX_POWER_PCT, STALL_MIN_LOAD_PCT};
 pub use verdict::{BurstEvidence, FineEvidence, Report, Segment};

@@ -95,8 +95,19 @@ pub(crate) fn stage(path: &Path) -> anyhow::Result<tempfile::NamedTempFile> {
 /// The file appears whole or not at all. Without `force` it replaces nothing, not even a file that
 /// has appeared since [`check_free`].
 pub(crate) fn write(path: &Path, bytes: &[u8], force: bool) -> anyhow::Result<()> {
-    let mut file = stage(path)?;
-    let stored = file.as_file_mut().write_all(bytes).and_then(|()| file.as_file().sync_all());
+    write_with(path, force, |out| out.write_all(bytes))
+}
+
+/// The same, for contents that are too large to hold.
+pub(crate) fn write_with(
+    path: &Path,
+    force: bool,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> anyhow::Result<()> {
+    let file = stage(path)?;
+    let mut out = io::BufWriter::new(file.as_file());
+    let stored = fill(&mut out).and_then(|()| out.flush()).and_then(|()| file.as_file().sync_all());
+    drop(out);
     stored.with_context(|| cannot_write(path))?;
     match if force { file.persist(path) } else { file.persist_noclobber(path) } {
         Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => bail!(exists(path)),

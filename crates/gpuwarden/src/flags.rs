@@ -1,14 +1,16 @@
 //! Flags that several commands share, and the configuration that they stand for.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, bail};
+use gpuwarden_agent::prometheus::{Label, Query};
+use gpuwarden_agent::{Token, Url};
 use gpuwarden_detect::Model;
 use gpuwarden_monitor::BurstMode;
 use gpuwarden_probe::{self as probe, Feed};
-use gpuwarden_trace::Gpu;
 use gpuwarden_trace::read::{self, DateOrder, Source, TimeZone};
+use gpuwarden_trace::{Gpu, now_ns};
 
 use crate::disk;
 
@@ -29,6 +31,19 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
 pub(crate) fn burst_length(text: &str) -> Result<Duration, String> {
     let length = duration(text)?;
     if length > Duration::from_secs(30) { Err("the limit is 30s".to_owned()) } else { Ok(length) }
+}
+
+/// A bare number could be a Unix time, a year or seconds ago, and is refused.
+pub(crate) fn moment(text: &str) -> Result<i64, String> {
+    let nanoseconds = |time: Duration| i64::try_from(time.as_nanos()).ok();
+    let dated =
+        |text: &str| humantime::parse_rfc3339_weak(text).ok()?.duration_since(UNIX_EPOCH).ok();
+    let date = dated(text).or_else(|| dated(&format!("{text}T00:00:00Z"))).and_then(nanoseconds);
+    let ago = duration(text).ok().filter(|_| text.parse::<f64>().is_err()).and_then(nanoseconds);
+    date.or(ago.map(|ago_ns| now_ns() - ago_ns)).ok_or_else(|| {
+        "give a date or time in UTC, such as 2026-03-14T09:00:00Z, or a time ago, such as 7d"
+            .to_owned()
+    })
 }
 
 fn speed(text: &str) -> Result<f64, String> {
@@ -59,6 +74,24 @@ impl ModelFlags {
             Ok(Model::from_bytes(&disk::read_up_to(path, MAX_MODEL_BYTES)?)?)
         };
         read().with_context(|| path.display().to_string())
+    }
+}
+
+/// How to ask the server of a command's `--prometheus`.
+#[derive(clap::Args)]
+pub(crate) struct ServerFlags {
+    /// Only the server's series with this label; give it again for each
+    #[arg(long, value_name = "NAME=VALUE", requires = "prometheus", conflicts_with = "files")]
+    label: Vec<Label>,
+    /// Send the server this file's token
+    #[arg(long, value_name = "FILE", requires = "prometheus", conflicts_with = "files")]
+    token_file: Option<PathBuf>,
+}
+
+impl ServerFlags {
+    pub(crate) fn query(&self, url: &Url, since_ns: i64, until_ns: i64) -> anyhow::Result<Query> {
+        let token = self.token_file.as_deref().map(Token::open).transpose()?;
+        Ok(Query { url: url.clone(), token, labels: self.label.clone(), since_ns, until_ns })
     }
 }
 

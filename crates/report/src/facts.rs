@@ -58,7 +58,13 @@ pub fn facts(anatomy: &Anatomy) -> Vec<(&'static str, String)> {
             }),
         ),
     ];
-    all.into_iter().filter_map(|(heading, fact)| Some((heading, fact?))).collect()
+    let diagnosis = anatomy.findings.iter().flatten().flat_map(|own| {
+        [
+            ("Diagnosis", format!("{}. {}", own.kind.name(), own.evidence)),
+            ("Advice", own.advice.to_owned()),
+        ]
+    });
+    all.into_iter().filter_map(|(heading, fact)| Some((heading, fact?))).chain(diagnosis).collect()
 }
 
 pub(crate) fn flops(count: f64) -> String {

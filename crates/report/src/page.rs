@@ -11,6 +11,8 @@ use crate::step;
 use crate::zoom::Zoom;
 
 const CLOSE_STEPS: f64 = 2.2;
+/// SVG wraps no text, and this many characters fit beside a heading.
+const FACT_WIDTH: usize = 120;
 const LINE: f64 = 20.0;
 const MARGIN: f64 = 20.0;
 pub(crate) const STYLE: &str = "body{font:15px/1.5 system-ui,sans-serif;color:#1b2733;background:#fff;max-width:1140px;\
@@ -55,7 +57,12 @@ pub fn svg(bursts: &[Titled]) -> String {
     let mut top = 0.0;
     let mut parts = Vec::new();
     for (title, samples, anatomy) in bursts {
-        let facts = facts(anatomy);
+        let lines = facts(anatomy).into_iter().flat_map(|(heading, fact)| {
+            let lines =
+                Vec::from_iter(textwrap::wrap(&fact, FACT_WIDTH).iter().map(ToString::to_string));
+            std::iter::once(heading).chain(std::iter::repeat("")).zip(lines)
+        });
+        let facts = Vec::from_iter(lines);
         let plot_top = LINE * (facts.len() + 2) as f64;
         let (height, drawing) = match &anatomy.step {
             Some(step) => (step::HEIGHT, step::plot(step)),

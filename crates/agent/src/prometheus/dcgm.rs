@@ -1,12 +1,12 @@
-//! Judges the readings of dcgm-exporters. Each page is read as a saved copy of it would be, so a
-//! server and a file give the same signals and owners.
+//! Passes on the readings of dcgm-exporter and of Jobstats' exporter. Each page is read as a saved
+//! copy of it would be, so a server and a file give the same signals and owners.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
-use gpuwarden_audit::{Log, Loss, Meter, Tenant};
-use gpuwarden_trace::read::{LossKind, Options, Source};
-use gpuwarden_trace::{Gpu, Metadata, ProcessSpan, Track};
+use gpuwarden_audit::Tenant;
+use gpuwarden_trace::read::{Loss, Options, Source};
+use gpuwarden_trace::{Gpu, Metadata, ProcessSpan, Sample, Track};
 
 use crate::SECOND_NS;
 
@@ -26,23 +26,30 @@ const NAMES: [&str; 2] = [
      PROF_FP16_UTIL_RATIO PROF_INT_UTIL_RATIO DEV_BOARD_POWER_LIMIT_ENFORCED_WATTS \
      DEV_BOARD_POWER_LIMIT_REQUESTED_WATTS",
 ];
+/// After `nvidia_gpu_`.
+const JOBSTATS_NAMES: &str = "duty_cycle memory_used_bytes memory_total_bytes power_usage_milliwatts \
+     temperature_celsius sm_util_percent sm_occupancy_percent any_tensor_util_percent \
+     dram_bw_util_percent fp64_util_percent fp32_util_percent fp16_util_percent integer_util \
+     pcie_tx_per_sec pcie_rx_per_sec jobId jobUid";
 /// A job that is unseen for longer between two pages has left the GPU.
 const ABSENT_NS: i64 = 150 * SECOND_NS;
 
 pub(super) fn names() -> Vec<String> {
     let all = NAMES.iter().flat_map(|names| names.split_whitespace());
-    all.map(|name| format!("DCGM_FI_{name}")).collect()
+    let jobstats = JOBSTATS_NAMES.split_whitespace().map(|name| format!("nvidia_gpu_{name}"));
+    all.map(|name| format!("DCGM_FI_{name}")).chain(jobstats).collect()
 }
 
 pub(super) struct Exporters<'m> {
     source: &'m str,
-    meter: Meter<'m>,
+    options: &'m Options,
+    sink: &'m mut dyn FnMut(&Track, &Sample),
     /// The UUIDs of the cards that agents speak for.
     watched: HashSet<String>,
     tracks: HashMap<Gpu, Followed>,
     stays: HashMap<Place, Vec<ProcessSpan>>,
     /// The first loss of each kind.
-    losses: Vec<(LossKind, Loss)>,
+    losses: Vec<Loss>,
 }
 
 /// One GPU over all pages.
@@ -60,14 +67,19 @@ struct Place {
 }
 
 impl<'m> Exporters<'m> {
-    pub(super) fn new(source: &'m str, meter: Meter<'m>, watched: HashSet<String>) -> Self {
+    pub(super) fn new(
+        source: &'m str,
+        options: &'m Options,
+        sink: &'m mut dyn FnMut(&Track, &Sample),
+        watched: HashSet<String>,
+    ) -> Self {
         let (tracks, stays) = Default::default();
-        Self { source, meter, watched, tracks, stays, losses: Vec::new() }
+        Self { source, options, sink, watched, tracks, stays, losses: Vec::new() }
     }
 
     pub(super) fn take_in(&mut self, page: &[u8]) -> Result<(), String> {
         let page = Source::from_bytes(self.source, page.to_vec());
-        let read = page.read(&Options::default(), &mut |track, sample| {
+        let read = page.read(self.options, &mut |track, sample| {
             if !track.gpu.uuid.as_ref().is_some_and(|uuid| self.watched.contains(uuid)) {
                 let number = self.tracks.len();
                 let first =
@@ -75,17 +87,17 @@ impl<'m> Exporters<'m> {
                 let own = self.tracks.entry(track.gpu.clone()).or_insert_with(first);
                 if sample.time_ns > own.latest_ns {
                     own.latest_ns = sample.time_ns;
-                    self.meter.push(&own.track, sample);
+                    (self.sink)(&own.track, sample);
                 }
             }
             ControlFlow::Continue(())
         });
         let summary = read.map_err(|error| error.message().to_owned())?;
-        for loss in &summary.losses {
+        for loss in summary.losses {
             let uuid = loss.gpu.as_ref().and_then(|gpu| gpu.uuid.as_ref());
-            let is_new = self.losses.iter().all(|(kind, _)| *kind != loss.kind);
+            let is_new = self.losses.iter().all(|own| own.kind != loss.kind);
             if is_new && !uuid.is_some_and(|uuid| self.watched.contains(uuid)) {
-                self.losses.push((loss.kind, Loss::new(self.source, &loss.message)));
+                self.losses.push(loss);
             }
         }
         summary.metadata.processes.into_iter().for_each(|stay| self.note_stay(stay));
@@ -106,12 +118,25 @@ impl<'m> Exporters<'m> {
         }
     }
 
-    pub(super) fn finish(self) -> (Vec<Log>, Vec<Loss>) {
+    /// `None` if no GPU had readings.
+    pub(super) fn finish(self, last_scrape_ns: i64) -> Option<Exported> {
         let mut metadata = Metadata::default();
         metadata.processes.extend(self.stays.into_values().flatten());
-        let logs = self.meter.finish(self.source, &metadata);
-        let losses = self.losses.into_iter().filter(|_| !logs.is_empty()).map(|(_, loss)| loss);
-        let losses = losses.collect();
-        (logs, losses)
+        (!self.tracks.is_empty()).then_some(Exported {
+            metadata,
+            losses: self.losses,
+            last_scrape_ns,
+        })
     }
+}
+
+/// What a server has from exporters, beside their readings.
+#[non_exhaustive]
+pub struct Exported {
+    /// The jobs and pods that the labels name.
+    pub metadata: Metadata,
+    /// The first loss of each kind.
+    pub losses: Vec<Loss>,
+    /// When the last scrape was.
+    pub last_scrape_ns: i64,
 }

@@ -5,14 +5,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-use gpuwarden_audit::{Flops, Span, Spans, Tenant, verdicts};
-use gpuwarden_detect::Verdict;
-use gpuwarden_trace::Gpu;
+use gpuwarden_audit::{Flops, Levels, Span, Spans, Tenant, verdicts};
+use gpuwarden_detect::{Class, Fault, Verdict};
+use gpuwarden_trace::{Gpu, Sample};
 
 use super::pages::{Series, time_ns};
 use crate::seconds;
 use crate::serve::metrics::{
-    BLIND, BUILD, END, ENERGY, FLOPS, IDLE, INFO, OWNER_LABELS, SECONDS, START, STEPS,
+    BLIND, BUILD, BURSTS, END, ENERGY, FAULTS, FLOPS, IDLE, INFO, OWNER_LABELS, READINGS, SECONDS,
+    STALLED, START, STEPS,
 };
 
 /// Some servers keep only twelve digits of a value.
@@ -27,10 +28,14 @@ struct Sums {
     blind_s: Option<f64>,
     energy_j: Option<f64>,
     high_flops: Option<f64>,
+    stalled_s: Option<f64>,
+    bursts: Option<f64>,
+    /// In the order of [`Fault::ALL`].
+    faulty_bursts: [Option<f64>; Fault::ALL.len()],
 }
 
 impl Sums {
-    fn of_metric(&mut self, name: &str) -> Option<&mut Option<f64>> {
+    fn of_metric(&mut self, name: &str, kind: Option<&str>) -> Option<&mut Option<f64>> {
         Some(match name {
             SECONDS => &mut self.seconds,
             IDLE => &mut self.allocated_idle_s,
@@ -38,6 +43,12 @@ impl Sums {
             BLIND => &mut self.blind_s,
             ENERGY => &mut self.energy_j,
             FLOPS => &mut self.high_flops,
+            STALLED => &mut self.stalled_s,
+            BURSTS => &mut self.bursts,
+            FAULTS => {
+                &mut self.faulty_bursts
+                    [Fault::ALL.iter().position(|own| Some(own.name()) == kind)?]
+            }
             _ => return None,
         })
     }
@@ -54,6 +65,11 @@ impl Sums {
             blind_s: rise(self.blind_s, before.blind_s),
             energy_j: rise(self.energy_j, before.energy_j),
             high_flops: rise(self.high_flops, before.high_flops),
+            stalled_s: rise(self.stalled_s, before.stalled_s),
+            bursts: rise(self.bursts, before.bursts),
+            faulty_bursts: std::array::from_fn(|at| {
+                rise(self.faulty_bursts[at], before.faulty_bursts[at])
+            }),
         }
     }
 }
@@ -84,12 +100,17 @@ struct Scrape {
     start_s: Option<f64>,
     end_s: Option<f64>,
     card: Option<Rc<CardModel>>,
+    readings: Option<Sample>,
     accounts: BTreeMap<Rc<Account>, Sums>,
 }
 
 pub(super) fn names() -> Vec<String> {
-    let all = [BUILD, INFO, START, END, SECONDS, IDLE, STEPS, BLIND, ENERGY, FLOPS];
-    all.map(|name| format!("gpuwarden_{name}")).into()
+    let all = [
+        BUILD, INFO, START, END, SECONDS, IDLE, STEPS, BLIND, ENERGY, FLOPS, STALLED, BURSTS,
+        FAULTS,
+    ];
+    let levels = READINGS.iter().filter(|own| Levels::SIGNALS.contains(&own.0)).map(|own| own.1);
+    all.into_iter().chain(levels).map(|name| format!("gpuwarden_{name}")).collect()
 }
 
 #[derive(Default)]
@@ -138,6 +159,7 @@ impl Ledgers {
             let card =
                 Rc::new(CardModel { name: series.label("name").map(str::to_owned), is_tested });
             let account = account(series).map(Rc::new);
+            let (kind, reading) = (series.label("kind"), READINGS.iter().find(|own| own.1 == name));
             for (scraped_ns, value) in series.points() {
                 let scrape = scrapes.entry((scraped_ns, target)).or_default();
                 match (name, &account) {
@@ -146,9 +168,14 @@ impl Ledgers {
                     (INFO, _) => scrape.card = Some(Rc::clone(&card)),
                     (_, Some(own)) => {
                         let sums = scrape.accounts.entry(Rc::clone(own)).or_default();
-                        sums.of_metric(name).into_iter().for_each(|sum| *sum = Some(value));
+                        sums.of_metric(name, kind).into_iter().for_each(|sum| *sum = Some(value));
                     }
-                    _ => {}
+                    _ => reading.into_iter().for_each(|&(signal, _, factor, _)| {
+                        scrape
+                            .readings
+                            .get_or_insert_with(|| Sample::new(0))
+                            .set(signal, value / factor);
+                    }),
                 }
             }
         }
@@ -179,7 +206,14 @@ impl Ledgers {
             self.spans.trust(&gpu);
         }
         let rises = reached.accounts.iter().map(|(own, sums)| (own, sums.since(before.get(own))));
-        let spans = rises.flat_map(|(account, rise)| parts(account, rise)).collect();
+        let mut spans = Vec::from_iter(
+            rises.flat_map(|(account, rise)| parts(account, rise, card.name.as_deref())),
+        );
+        // Where the GPU changed hands between two scrapes, the readings may be either owner's.
+        if spans.windows(2).all(|pair| pair[0].tenants == pair[1].tenants) {
+            let levels = Levels::of(scrape.readings.as_slice());
+            spans.iter_mut().for_each(|span| span.levels = levels);
+        }
         laid_out(spans, from_ns, end_ns).iter().for_each(|span| self.spans.push(&gpu, span));
     }
 
@@ -218,7 +252,7 @@ fn account(series: &Series) -> Option<Account> {
 }
 
 /// What one account gained, as spans that start at 0: its time allocated but idle, and the rest.
-fn parts(account: &Account, rise: Sums) -> impl Iterator<Item = Span> {
+fn parts(account: &Account, rise: Sums, card: Option<&str>) -> impl Iterator<Item = Span> {
     let (whole_s, idle_s) = (rise.seconds.unwrap_or(0.0), rise.allocated_idle_s);
     let held_s = idle_s.unwrap_or(0.0).min(whole_s);
     let parts = [(held_s, Some(true)), (whole_s - held_s, idle_s.map(|_| false))];
@@ -228,7 +262,14 @@ fn parts(account: &Account, rise: Sums) -> impl Iterator<Item = Span> {
         span.training_steps = rise.training_steps_s.is_some_and(|steps_s| steps_s > 0.0);
         span.blind = rise.blind_s.is_some_and(|blind_s| blind_s > whole_s / 2.0);
         span.energy_j = rise.energy_j.map(|joules| joules * share);
-        span.tensor_cycles = rise.high_flops.map(|high| Flops::cycles_of(high) * share);
+        span.tensor_cycles = rise.high_flops.and_then(|high| Flops::cycles_of(high * share, card));
+        span.stalled = rise.stalled_s.is_some_and(|stalled_s| stalled_s > whole_s / 2.0);
+        if !account.class.admits(Class::Idle) {
+            let counts =
+                Fault::ALL.into_iter().zip(rise.faulty_bursts.map(|own| own.unwrap_or(0.0) as u32));
+            span.bursts.all = rise.bursts.unwrap_or(0.0) as u32;
+            span.bursts.faults = counts.filter(|own| own.1 > 0).collect();
+        }
         span
     })
 }

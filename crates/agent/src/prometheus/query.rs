@@ -18,6 +18,13 @@ pub struct Query {
     pub until_ns: i64,
 }
 
+impl Query {
+    /// The server's name in reports and messages.
+    pub fn source(&self) -> String {
+        format!("Prometheus at {}", self.url)
+    }
+}
+
 /// `NAME=VALUE`. The value is text, and never a part of the query.
 #[derive(Clone)]
 pub struct Label(pub(super) String);

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::extract::{Path, Request, State};
+use axum::extract::{Path, RawQuery, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
@@ -13,7 +13,7 @@ use axum::{Extension, Json, Router};
 use serde::Serialize;
 use serde_json::json;
 
-use super::job::Job;
+use super::job::{Allocation, Job};
 use super::{Shared, metrics};
 use crate::{SCHEMA, Status};
 
@@ -93,8 +93,19 @@ async fn alerts(Extension(status): Latest) -> Response {
     report(&status, "alerts", &Vec::from_iter(status.gpus.iter().flat_map(|gpu| &gpu.alerts)))
 }
 
-async fn job(Extension(status): Latest, Path(id): Path<String>, headers: HeaderMap) -> Response {
-    match Job::of(&status, &id) {
+async fn job(
+    Extension(status): Latest,
+    Path(id): Path<String>,
+    RawQuery(query): RawQuery,
+    headers: HeaderMap,
+) -> Response {
+    let Some(allocation) = Allocation::parse(&query.unwrap_or_default()) else {
+        return refusal(
+            StatusCode::BAD_REQUEST,
+            "Give gpus as a count, and start in Unix seconds.",
+        );
+    };
+    match Job::of(&status, &id, allocation) {
         None => refusal(StatusCode::NOT_FOUND, "No process of that job was seen on a GPU."),
         Some(job) if text(&headers, header::ACCEPT).starts_with("text/plain") => {
             job.in_words(&status.host).into_response()

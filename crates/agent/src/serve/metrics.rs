@@ -6,7 +6,9 @@ use gpuwarden_audit::{Owner, Tenant, verdicts};
 use gpuwarden_detect::Class;
 use gpuwarden_trace::Signal;
 
+use super::job;
 use crate::Status;
+use crate::alert::Alert;
 use crate::status::GpuStatus;
 use crate::tally::Tally;
 
@@ -21,6 +23,9 @@ pub(crate) const SECONDS: &str = "owner_seconds_total";
 pub(crate) const IDLE: &str = "owner_allocated_idle_seconds_total";
 pub(crate) const STEPS: &str = "owner_training_steps_seconds_total";
 pub(crate) const BLIND: &str = "owner_blind_seconds_total";
+pub(crate) const STALLED: &str = "owner_stalled_seconds_total";
+pub(crate) const BURSTS: &str = "owner_bursts_total";
+pub(crate) const FAULTS: &str = "owner_faulty_bursts_total";
 pub(crate) const ENERGY: &str = "owner_energy_joules_total";
 pub(crate) const FLOPS: &str = "owner_tensor_flops_total";
 
@@ -29,7 +34,7 @@ pub(crate) const OWNER_LABELS: [&str; 5] =
     ["owner_user", "owner_namespace", "owner_pod", "owner_container", "owner_slurm_job"];
 
 /// Each reading, its name, and what turns it into a base unit.
-const READINGS: [(Signal, &str, f64, &str); 10] = [
+pub(crate) const READINGS: [(Signal, &str, f64, &str); 10] = [
     (Signal::GpuUtilization, "utilization_ratio", 0.01, "Time with any kernel running."),
     (Signal::SmActive, "sm_active_ratio", 0.01, "Time for which the mean SM had work."),
     (Signal::TensorActive, "tensor_active_ratio", 0.01, "Time for which tensor cores had work."),
@@ -123,6 +128,19 @@ pub(super) fn text(status: &Status) -> String {
         present(&mut page, own, &labels);
         totals(&mut page, own, &labels);
     }
+    for job in job::running(status) {
+        let labels =
+            of_job(&host, job.user.as_deref(), job.job.as_deref(), job.namespace.as_deref());
+        for finding in &job.findings {
+            let about = [("class", job.usage.class.name()), ("kind", finding.kind.name())];
+            page.add(
+                "job_finding_seconds",
+                "The GPU time at stake in a running job's finding.",
+                &with(&labels, &about),
+                (3600.0 * finding.gpu_hours).round(),
+            );
+        }
+    }
     page.0.into_values().collect()
 }
 
@@ -173,13 +191,34 @@ fn present(page: &mut Page, own: &GpuStatus, gpu: &str) {
         );
     }
     // Two rules can have one name.
-    for (kind, rule, status) in
-        BTreeSet::from_iter(own.alerts.iter().map(|a| (a.kind, &a.rule, a.status)))
-    {
-        let about =
-            [("kind", kind.into()), ("rule", &*name(rule.as_ref())), ("status", status.name())];
-        page.add("alert", "An alert that is firing.", &with(gpu, &about), 1.0);
+    for labels in BTreeSet::from_iter(own.alerts.iter().map(|alert| of_alert(gpu, alert))) {
+        page.add("alert", "An alert that is firing.", &labels, 1.0);
     }
+}
+
+/// They are as they were when it fired, since Prometheus takes other labels for another alert.
+fn of_alert(gpu: &str, alert: &Alert) -> String {
+    let rule = name(alert.rule.as_ref());
+    let about = [("kind", alert.kind.into()), ("rule", &*rule), ("status", alert.status.name())];
+    let labels = with(gpu, &about);
+    if !alert.kind.is_about_a_job() {
+        return labels;
+    }
+    let listed = |part: fn(&Tenant) -> Option<&str>| {
+        Vec::from_iter(BTreeSet::from_iter(alert.owner.tenants.iter().filter_map(part))).join(",")
+    };
+    let [user, job, namespace] = [
+        listed(|own| own.user.as_deref()),
+        listed(Tenant::job),
+        listed(|own| own.namespace.as_deref()),
+    ];
+    let labels = of_job(&labels, Some(&user), Some(&job), Some(&namespace));
+    with(&labels, &[("class", alert.verdict.class.name())])
+}
+
+fn of_job(labels: &str, user: Option<&str>, job: Option<&str>, namespace: Option<&str>) -> String {
+    let parts = [("owner_user", user), ("owner_job", job), ("owner_namespace", namespace)];
+    with(labels, &parts.map(|(name, part)| (name, part.unwrap_or_default())))
 }
 
 fn totals(page: &mut Page, own: &GpuStatus, gpu: &str) {
@@ -218,6 +257,19 @@ fn totals(page: &mut Page, own: &GpuStatus, gpu: &str) {
                 if_any(tally.training_steps_s),
             );
             page.add(BLIND, "Time with busy or blind counters.", &labels, if_any(tally.blind_s));
+            page.add(
+                STALLED,
+                "Time at full utilisation with nothing done.",
+                &labels,
+                if_any(tally.stalled_s),
+            );
+            if let Some(bursts) = tenure.shown_bursts.get(class) {
+                page.add(BURSTS, "Bursts that were diagnosed.", &labels, if_any(bursts.all.into()));
+                for (fault, &count) in &bursts.faults {
+                    let labels = with(&labels, &[("kind", fault.name())]);
+                    page.add(FAULTS, "Bursts that showed a fault.", &labels, f64::from(count));
+                }
+            }
             let allocated_idle_s = tally.allocated_idle_s.filter(|_| class.admits(Class::Idle));
             sums(page, [IDLE, ENERGY, FLOPS], &labels, &Tally { allocated_idle_s, ..*tally });
         }

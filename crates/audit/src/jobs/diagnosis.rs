@@ -2,13 +2,15 @@
 //! is made only where the signals that it needs were read.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
-use gpuwarden_detect::{Class, Verdict};
+use gpuwarden_detect::{Class, Fault, Verdict};
 use gpuwarden_trace::Signal;
 use serde::Serialize;
 
-use super::group::{Group, Held, hours, mean, peak, stretches};
-use crate::words::{self, length, percent};
+use super::group::{Group, Held, bursts, hours, mean, peak, seconds, stretches};
+use crate::slice::Slice;
+use crate::words::{self, amount, length, percent};
 
 /// A job's start takes this long without anything being wrong.
 const MIN_UNUSED_S: f64 = 300.0;
@@ -22,8 +24,14 @@ const WORKING_PCT: f64 = 50.0;
 const MIN_WORKING_SHARE: f64 = 0.05;
 /// Fewer pauses than this are phases of the job, and not its rhythm.
 const MIN_PAUSES: usize = 5;
+/// One burst can fall on a checkpoint or an evaluation.
+const MIN_BURSTS: u32 = 2;
+/// Bursts see a small part of a job, and readings above this show that the rest did not wait.
+const MAX_WAITING_LOAD_PCT: f64 = 75.0;
 const UNUSED_TENSOR_PCT: f64 = 1.0;
 const BUSY_FP32_PCT: f64 = 10.0;
+/// Fused attention uses the tensor cores even in FP32. In mixed precision they pass the FP32 units.
+const MAX_TENSOR_PER_FP32: f64 = 0.25;
 /// A MIG instance of two sevenths of a card has a quarter of its memory.
 const SMALL_SHARE: f64 = 0.25;
 
@@ -40,6 +48,8 @@ pub enum JobFindingKind {
     Stalled,
     /// Its GPUs waited for the host.
     Starved,
+    /// Its kernels ended sooner than its host could launch the next.
+    LaunchBound,
     /// It ran ML without the tensor cores.
     NoTensorCores,
     /// It would fit a part of its card.
@@ -60,9 +70,10 @@ impl JobFindingKind {
         match self {
             Self::NeverUsed => "never_used",
             Self::Idle => "idle",
-            Self::Stalled => "stalled",
-            Self::Starved => "starved",
-            Self::NoTensorCores => "no_tensor_cores",
+            Self::Stalled => Fault::Stalled.name(),
+            Self::Starved => Fault::Starved.name(),
+            Self::LaunchBound => Fault::LaunchBound.name(),
+            Self::NoTensorCores => Fault::NoTensorCores.name(),
             Self::Oversized => "oversized",
             Self::Unbalanced => "unbalanced",
         }
@@ -76,15 +87,10 @@ impl JobFindingKind {
             Self::Idle => {
                 "End the job when its GPU work is done, and run long steps that need only CPUs as jobs of their own."
             }
-            Self::Stalled => {
-                "Look for a rank that died or waits in a collective, and set a timeout so that the job fails instead. Do not hold a GPU with a keep-alive kernel."
-            }
-            Self::Starved => {
-                "Give the data loader more workers and CPUs, and keep the data on a local disk. If this is a server that waits for requests, let it share a GPU."
-            }
-            Self::NoTensorCores => {
-                "Turn on mixed precision (torch.autocast with bfloat16), or at least TF32, and check that the results hold."
-            }
+            Self::Stalled => Fault::Stalled.advice(),
+            Self::Starved => Fault::Starved.advice(),
+            Self::LaunchBound => Fault::LaunchBound.advice(),
+            Self::NoTensorCores => Fault::NoTensorCores.advice(),
             Self::Oversized => "Ask for a MIG instance or a smaller card, or raise the batch size.",
             Self::Unbalanced => {
                 "Start one process for each GPU, as torchrun does, or ask for fewer GPUs."
@@ -107,12 +113,16 @@ pub struct JobFinding {
     pub advice: &'static str,
 }
 
-fn finding(kind: JobFindingKind, gpu_hours: f64, evidence: String) -> JobFinding {
-    JobFinding { kind, evidence, gpu_hours, advice: kind.advice() }
+/// Such as `idle, 3.50 GPU hours. It held a GPU idle ...`.
+impl fmt::Display for JobFinding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, gpu_hours, evidence, advice } = self;
+        write!(f, "{}, {} GPU hours. {evidence} {advice}", kind.name(), amount(Some(*gpu_hours)))
+    }
 }
 
-fn seconds(all: &[Held]) -> f64 {
-    all.iter().map(|held| held.slice.seconds()).sum()
+fn finding(kind: JobFindingKind, gpu_hours: f64, evidence: String) -> JobFinding {
+    JobFinding { kind, evidence, gpu_hours, advice: kind.advice() }
 }
 
 fn is_waste(held: &Held) -> bool {
@@ -164,7 +174,7 @@ pub(super) fn of(group: &Group, is_one_job: bool) -> Vec<JobFinding> {
     }
     if is_one_job && seconds(&work) >= MIN_STRETCH_S * used.len() as f64 {
         let is_on_one_gpu = used.len() == 1;
-        let slow = starved(&work).or_else(|| no_tensor_cores(&work));
+        let slow = starved(&work).or_else(|| by_bursts(&work)).or_else(|| no_tensor_cores(&work));
         all.extend(slow.or_else(|| oversized(&work).filter(|_| is_on_one_gpu)));
     }
     all.sort_by(|a, b| b.gpu_hours.total_cmp(&a.gpu_hours));
@@ -189,13 +199,46 @@ fn unused_gpus(unused: &[Vec<Held>], used: usize) -> Option<JobFinding> {
     })
 }
 
-/// Serving and rendering rest by design, so only work that may be training counts.
-fn starved(work: &[Held]) -> Option<JobFinding> {
-    let is_otherwise = |held: &&Held| {
-        let verdict = held.slice.verdict;
-        !verdict.admits(Class::Training) && !verdict.admits(Class::Idle)
+/// Serving and rendering rest by design, so only such work can be starved.
+fn may_be_training(work: &[Held]) -> bool {
+    let busy =
+        work.iter().map(|held| held.slice).filter(|slice| !slice.verdict.admits(Class::Idle));
+    let lead_s = |slice: &Slice| {
+        if slice.verdict.admits(Class::Training) { slice.seconds() } else { -slice.seconds() }
     };
-    let otherwise_s: f64 = work.iter().filter(is_otherwise).map(|held| held.slice.seconds()).sum();
+    busy.map(lead_s).sum::<f64>() > 0.0
+}
+
+/// The fault that most of the job's bursts showed.
+fn by_bursts(work: &[Held]) -> Option<JobFinding> {
+    let counts = bursts(work);
+    let (&fault, count) =
+        counts.faults.iter().find(|own| *own.1 >= MIN_BURSTS && *own.1 > counts.all / 2)?;
+    let seen = format!("In {count} of {} counter bursts", counts.all);
+    let waiting = |kind, how: &str| {
+        let load_pct =
+            mean(work, Signal::GpuUtilization).filter(|&pct| pct <= MAX_WAITING_LOAD_PCT)?;
+        let evidence = format!("{seen} {how}, and utilisation averaged {load_pct:.0}%.");
+        Some(finding(kind, hours(work) * (1.0 - load_pct / 100.0), evidence))
+    };
+    match fault {
+        Fault::Starved if may_be_training(work) => {
+            waiting(JobFindingKind::Starved, "the GPU had nothing to run for long pauses")
+        }
+        Fault::LaunchBound => waiting(
+            JobFindingKind::LaunchBound,
+            "the GPU spent longer between tiny kernels than in them",
+        ),
+        Fault::NoTensorCores => {
+            let evidence = format!("{seen} it was ML, with its GEMMs on the FP32 units.");
+            Some(finding(JobFindingKind::NoTensorCores, hours(work), evidence))
+        }
+        // The readings show how long a stall lasts, which a burst cannot.
+        Fault::Starved | Fault::Stalled => None,
+    }
+}
+
+fn starved(work: &[Held]) -> Option<JobFinding> {
     let (mut resting_s, mut working_s, mut pauses, mut was_resting) = (0.0, 0.0, 0, false);
     for (series, whole) in stretches(work, Signal::GpuUtilization) {
         for (time, pct) in series.steps(whole) {
@@ -210,7 +253,7 @@ fn starved(work: &[Held]) -> Option<JobFinding> {
     let is_starved = resting_s > MIN_RESTING_SHARE * whole_s
         && working_s > MIN_WORKING_SHARE * whole_s
         && pauses >= MIN_PAUSES
-        && otherwise_s < (whole_s - resting_s) / 2.0;
+        && may_be_training(work);
     is_starved.then(|| {
         let evidence = format!(
             "It waited for the host in {pauses} short pauses, {} of its time, and utilisation averaged {load_pct:.0}%.",
@@ -221,17 +264,15 @@ fn starved(work: &[Held]) -> Option<JobFinding> {
 }
 
 fn no_tensor_cores(work: &[Held]) -> Option<JobFinding> {
-    let is_ml = |held: &Held| {
-        !held.slice.verdict.contradicts(Verdict::Ml) && held.slice.verdict.is_decided()
-    };
-    let ml = Vec::from_iter(work.iter().copied().filter(is_ml));
-    let tensor_pct = mean(&ml, Signal::TensorActive).filter(|&pct| pct < UNUSED_TENSOR_PCT)?;
+    let ml = Vec::from_iter(work.iter().copied().filter(|held| held.slice.verdict.is_ml()));
+    let tensor_pct = mean(&ml, Signal::TensorActive)?;
     // Light or memory-bound work would gain nothing from them.
     let busy = match mean(&ml, Signal::Fp32Active) {
-        Some(pct) => (pct >= BUSY_FP32_PCT).then(|| format!("the FP32 units {pct:.0}%"))?,
+        Some(pct) => (pct >= BUSY_FP32_PCT && tensor_pct < MAX_TENSOR_PER_FP32 * pct)
+            .then(|| format!("the FP32 units {pct:.0}%"))?,
         None => {
             let pct = mean(&ml, Signal::GpuUtilization).filter(|&pct| pct > WORKING_PCT)?;
-            format!("the GPU {pct:.0}%")
+            (tensor_pct < UNUSED_TENSOR_PCT).then(|| format!("the GPU {pct:.0}%"))?
         }
     };
     let evidence =

@@ -8,6 +8,7 @@ use gpuwarden_trace::Signal;
 use serde::Serialize;
 
 use crate::fleet::Fleet;
+use crate::levels::BurstCounts;
 use crate::owner::Tenant;
 use crate::series::{Measured, Series};
 use crate::slice::Slice;
@@ -57,6 +58,8 @@ pub struct Activity {
     pub tensor_active_pct: Option<f64>,
     /// The share of the peak memory bandwidth.
     pub dram_active_pct: Option<f64>,
+    /// Tensor work, as a share of what the cards' published peaks allow at the same precision.
+    pub peak_flops_pct: Option<f64>,
     /// The most memory in use on any one GPU.
     pub peak_memory_mb: Option<f64>,
 }
@@ -98,10 +101,36 @@ impl Group<'_> {
                 sm_active_pct: mean(&self.own, Signal::SmActive),
                 tensor_active_pct: mean(&self.own, Signal::TensorActive),
                 dram_active_pct: mean(&self.own, Signal::DramActive),
+                peak_flops_pct: peak_flops_pct(&self.own),
                 peak_memory_mb: peak(&self.own, Signal::MemUsed),
             },
         }
     }
+}
+
+/// `None` unless cycles were counted for most of the time.
+fn peak_flops_pct(all: &[Held]) -> Option<f64> {
+    let (mut done, mut possible, mut counted_s) = (0.0, 0.0, 0.0);
+    for (cycles, peak) in
+        all.iter().filter_map(|held| Some((held.slice.tensor_cycles, held.slice.peak?)))
+    {
+        done += cycles.amount * peak.flops_per_cycle;
+        possible += cycles.seconds * peak.tflops * 1e12;
+        counted_s += cycles.seconds;
+    }
+    (counted_s > seconds(all) / 2.0).then(|| 100.0 * done / possible)
+}
+
+pub(super) fn seconds(all: &[Held]) -> f64 {
+    all.iter().map(|held| held.slice.seconds()).sum()
+}
+
+pub(super) fn bursts(all: &[Held]) -> BurstCounts {
+    let mut counts = BurstCounts::default();
+    let each =
+        all.iter().filter_map(|held| Some(held.slice.readings.as_ref()?.bursts(held.slice.time())));
+    each.flatten().for_each(|more| counts.add(more));
+    counts
 }
 
 pub(super) fn hours(all: &[Held]) -> f64 {
@@ -127,8 +156,7 @@ pub(super) fn stretches<'a>(
 pub(super) fn mean(all: &[Held], signal: Signal) -> Option<f64> {
     let each = stretches(all, signal).map(|(series, time)| series.integral(time));
     let sum = each.fold(Measured::default(), Measured::plus);
-    let whole_s = all.iter().map(|held| held.slice.seconds()).sum::<f64>();
-    (sum.seconds > whole_s / 2.0).then(|| sum.amount / sum.seconds)
+    (sum.seconds > seconds(all) / 2.0).then(|| sum.amount / sum.seconds)
 }
 
 pub(super) fn peak(all: &[Held], signal: Signal) -> Option<f64> {

@@ -99,8 +99,15 @@ pub struct Jobs {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum JobKey<'a> {
-    Slurm(&'a str),
-    Pod { namespace: Option<&'a str>, name: &'a str },
+    /// Or whatever the label for jobs names.
+    Slurm {
+        namespace: Option<&'a str>,
+        id: &'a str,
+    },
+    Pod {
+        namespace: Option<&'a str>,
+        name: &'a str,
+    },
     Container(&'a str),
     User(&'a str),
 }
@@ -108,7 +115,7 @@ enum JobKey<'a> {
 impl<'a> JobKey<'a> {
     fn of(tenant: &'a Tenant) -> Option<Self> {
         let namespace = tenant.namespace.as_deref();
-        (tenant.slurm_job.as_deref().map(Self::Slurm))
+        (tenant.slurm_job.as_deref().map(|id| Self::Slurm { namespace, id }))
             .or(tenant.pod.as_deref().map(|name| Self::Pod { namespace, name }))
             .or(tenant.container.as_deref().map(Self::Container))
             .or(tenant.user.as_deref().map(Self::User))
@@ -118,7 +125,9 @@ impl<'a> JobKey<'a> {
     fn tenant(&self) -> Tenant {
         let (mut own, owned) = (Tenant::default(), |text: &str| Some(text.to_owned()));
         match *self {
-            Self::Slurm(id) => own.slurm_job = owned(id),
+            Self::Slurm { namespace, id } => {
+                (own.namespace, own.slurm_job) = (namespace.and_then(owned), owned(id))
+            }
             Self::Pod { namespace, name } => {
                 (own.namespace, own.pod) = (namespace.and_then(owned), owned(name))
             }
@@ -130,7 +139,8 @@ impl<'a> JobKey<'a> {
 }
 
 impl Jobs {
-    pub(crate) fn of(fleet: &Fleet, prices: Prices) -> Self {
+    /// Sorts a fleet's time by job, and diagnoses each.
+    pub fn of(fleet: &Fleet, prices: Prices) -> Self {
         let jobs = group::by(fleet, JobKey::of).into_iter();
         let mut by_job =
             Vec::from_iter(jobs.map(|(key, own)| JobAudit::of(&key, &own, fleet, prices)));
@@ -189,7 +199,7 @@ impl JobAudit {
             start: time.map(|time| format_time(time.start_ns)),
             end: time.map(|time| format_time(time.end_ns)),
             findings: diagnosis::of(group, tenant.names_job()),
-            job: tenant.slurm_job.or(tenant.pod).or(tenant.container),
+            job: tenant.job().map(str::to_owned),
             user: tenant.user,
             namespace: tenant.namespace,
             usage,

@@ -1,16 +1,18 @@
 //! Measures a live GPU as its readings come, and keeps none of them.
 
-use gpuwarden_detect::Verdict;
+use gpuwarden_detect::{Class, Verdict};
 use gpuwarden_trace::{Sample, Signal, Track};
 
 use super::gpu::{GpuMeters, HELD_MB};
 use crate::baseline::Baseline;
+use crate::levels::Levels;
 use crate::span::Span;
 
 /// Turns one GPU's readings into spans of time.
 pub struct SpanAccumulator<'b> {
     meters: GpuMeters<'b>,
     is_held: Option<bool>,
+    is_stalled: bool,
     has_mean_power: bool,
     departs: Option<bool>,
 }
@@ -21,6 +23,7 @@ impl<'b> SpanAccumulator<'b> {
         Self {
             meters: GpuMeters::new(track, baseline, None),
             is_held: None,
+            is_stalled: false,
             has_mean_power: false,
             departs: None,
         }
@@ -38,6 +41,7 @@ impl<'b> SpanAccumulator<'b> {
         // The energy counter is not used: it is read too seldom to be split between verdicts.
         let (mean_j, instant_j) = (meters.mean_w.drain(), meters.instant_w.drain());
         let tensor_cycles = meters.tensor_hz.drain();
+        self.is_stalled = meters.stalled.drain().map_or(self.is_stalled, |seconds| seconds > 0.0);
         let departure = meters.departures.last();
         self.departs = departure.map_or(self.departs, |run| run.departs);
         let last = meters.read.last().copied();
@@ -48,6 +52,9 @@ impl<'b> SpanAccumulator<'b> {
             departs: self.departs,
             energy_j: if self.has_mean_power { mean_j } else { instant_j },
             tensor_cycles,
+            peak: meters.peak,
+            stalled: self.is_stalled && !class.admits(Class::Idle),
+            levels: Levels::of(samples),
             ..Span::new(last.start_ns, last.end_ns, class)
         })
     }

@@ -8,6 +8,7 @@ use gpuwarden_trace::{Clock, Metadata, Signal};
 use super::gpu::{Departure, GpuMeters, HELD_MB};
 use super::owners::Owners;
 use super::stall::MIN_STALL_S;
+use crate::levels::BurstCounts;
 use crate::log::Log;
 use crate::pace::MIN_GAP_NS;
 use crate::readings::Readings;
@@ -56,6 +57,11 @@ pub(super) fn log(
         power_w: vec![meters.mean_w.finish(), meters.instant_w.finish()],
         tensor_hz: meters.tensor_hz.finish(),
         levels: levels.collect(),
+        bursts: report
+            .diagnoses
+            .iter()
+            .map(|own| (own.time_ns, BurstCounts::one(own.fault)))
+            .collect(),
     };
     let memory = readings.level(Signal::MemUsed);
     let described = IntervalSet::from_iter(meters.described);
@@ -79,7 +85,7 @@ pub(super) fn log(
     for segment in std::mem::take(&mut log.slices) {
         for time in read.within(segment.time()).flat_map(|time| gaps.holes(time)) {
             for time in changes.cut(time, segment.verdict, &edges) {
-                let mut slice = changes.describe(segment.part(time));
+                let mut slice = changes.describe(Slice { peak: meters.peak, ..segment.part(time) });
                 if let Some(change) = changes.owners.during(time) {
                     slice.owner = change.owner.clone().unwrap_or_default();
                     slice.is_held = if changes.owners_hold_it { Some(true) } else { slice.is_held };

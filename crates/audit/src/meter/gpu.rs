@@ -1,9 +1,12 @@
 //! What is kept of one GPU's samples as they stream past.
 
+use gpuwarden_detect::TensorPeak;
 use gpuwarden_trace::{Sample, Signal, Track};
 
 use super::stall::StallTest;
 use crate::baseline::{Baseline, Window, Windows, card_model};
+use crate::flops::peak_of;
+use crate::levels::Levels;
 use crate::pace::Pace;
 use crate::series::{Resolution, SeriesBuilder, Spool};
 use crate::time::{self, Interval};
@@ -23,17 +26,6 @@ const ACTIVITY: [Signal; 8] = [
     Signal::MemUtilization,
 ];
 
-/// The signals that describe a job.
-const LEVELS: [Signal; 7] = [
-    Signal::GpuUtilization,
-    Signal::MemUsed,
-    Signal::MemTotal,
-    Signal::SmActive,
-    Signal::TensorActive,
-    Signal::DramActive,
-    Signal::Fp32Active,
-];
-
 /// Windows that follow each other, and compare alike with the baseline.
 pub(super) struct Departure {
     pub(super) time: Interval,
@@ -42,7 +34,7 @@ pub(super) struct Departure {
 
 pub(super) struct GpuMeters<'b> {
     pub(super) first_ns: i64,
-    tensor_cores: Option<f64>,
+    pub(super) peak: Option<&'static TensorPeak>,
     sm_clock_mhz: Option<f64>,
     pub(super) row_pace: Pace,
     /// The time with readings of any kind.
@@ -73,19 +65,18 @@ impl<'b> GpuMeters<'b> {
         baseline: Option<&'b Baseline>,
         spool: Option<&Spool>,
     ) -> Self {
-        let whole_card = track.gpu.name.as_deref().filter(|_| track.gpu.mig_instance.is_none());
         let level = |signal| (signal, SeriesBuilder::new(Resolution::HUNDREDTHS, spool));
         let watts = || SeriesBuilder::new(Resolution::MILLIONTHS, spool);
         Self {
             first_ns: i64::MAX,
-            tensor_cores: whole_card.and_then(gpuwarden_detect::tensor_cores),
+            peak: peak_of(&track.gpu),
             sm_clock_mhz: None,
             row_pace: Pace::default(),
             read: Vec::new(),
             activity_pace: Pace::default(),
             described: Vec::new(),
             observed: Vec::new(),
-            levels: LEVELS.into_iter().filter(|_| spool.is_some()).map(level).collect(),
+            levels: Levels::SIGNALS.into_iter().filter(|_| spool.is_some()).map(level).collect(),
             stall_test: StallTest::new(&track.gpu),
             stalled: SeriesBuilder::new(Resolution::WHOLE, spool),
             counter_w: watts(),
@@ -122,10 +113,10 @@ impl<'b> GpuMeters<'b> {
             (None, None) => {}
         }
         self.sm_clock_mhz = positive(Signal::SmClock).or(self.sm_clock_mhz);
-        if let (Some(active_pct), Some(mhz), Some(cores)) =
-            (sample.get(Signal::TensorActive), self.sm_clock_mhz, self.tensor_cores)
+        if let (Some(active_pct), Some(mhz), Some(peak)) =
+            (sample.get(Signal::TensorActive), self.sm_clock_mhz, self.peak)
         {
-            self.tensor_hz.push(time_ns, active_pct / 100.0 * mhz * 1e6 * cores);
+            self.tensor_hz.push(time_ns, active_pct / 100.0 * mhz * 1e6 * peak.cores);
         }
         if self.baseline.is_some() {
             let window = self.windows.push(sample);
@@ -169,7 +160,7 @@ impl<'b> GpuMeters<'b> {
     /// Drops all that has been kept so far.
     pub(super) fn forget(&mut self) {
         [&mut self.read, &mut self.described, &mut self.observed].into_iter().for_each(Vec::clear);
-        [&mut self.stalled, &mut self.counter_w].into_iter().for_each(|series| _ = series.drain());
+        self.counter_w.drain();
         self.departures.clear();
     }
 

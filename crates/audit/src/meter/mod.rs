@@ -16,6 +16,7 @@ use gpuwarden_trace::{Metadata, Sample, Track};
 
 pub use self::accumulator::SpanAccumulator;
 use self::gpu::GpuMeters;
+pub(crate) use self::stall::MIN_STALL_S;
 use crate::baseline::Baseline;
 use crate::log::Log;
 use crate::series::Spool;

@@ -5,7 +5,7 @@ use gpuwarden_detect::{STALL_MAX_BANDWIDTH_PCT, STALL_MAX_POWER_PCT, STALL_MIN_L
 use gpuwarden_trace::{Gpu, Sample, Signal};
 
 /// A shorter stall can be a wait at a barrier, as while one rank saves a checkpoint.
-pub(super) const MIN_STALL_S: f64 = 300.0;
+pub(crate) const MIN_STALL_S: f64 = 300.0;
 const FULL_PCT: f64 = STALL_MIN_LOAD_PCT as f64;
 const QUIET_PCT: f64 = STALL_MAX_BANDWIDTH_PCT as f64;
 const MAX_POWER_SHARE: f64 = STALL_MAX_POWER_PCT as f64 / 100.0;

@@ -76,6 +76,10 @@ fn only_ml_is_faulted_for_its_fp32() {
         [("no_tensor_cores", 1.0)]
     );
     assert_eq!(findings(&job(Verdict::Busy, |_| State::Busy, set(&fp32))), []);
+    let with_attention = [(Signal::TensorActive, 3.5), (Signal::Fp32Active, 50.0)];
+    assert_eq!(findings(&job(Verdict::Ml, |_| State::Busy, set(&with_attention))).len(), 1);
+    let mixed = [(Signal::TensorActive, 8.0), (Signal::Fp32Active, 12.0)];
+    assert_eq!(findings(&job(Verdict::Ml, |_| State::Busy, set(&mixed))), []);
 }
 
 #[test]

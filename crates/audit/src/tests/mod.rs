@@ -32,6 +32,7 @@ fn slice(start_s: i64, end_s: i64, verdict: Verdict) -> Slice {
         is_held: Some(true),
         energy_j: Measured { amount: 1000.0 * seconds, seconds },
         tensor_cycles: Measured { amount: seconds, seconds },
+        peak: gpuwarden_detect::TensorPeak::of("H100"),
         ..Slice::new(start_s * 1_000_000_000, end_s * 1_000_000_000, verdict, None)
     }
 }

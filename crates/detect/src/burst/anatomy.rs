@@ -8,6 +8,7 @@ use super::phases::{self, Phase};
 use super::shape::{Shape, Sign};
 use super::units::Units;
 use crate::class::{probability, rounded};
+use crate::diagnosis::BurstFinding;
 use crate::fine::{Analysis, GemmSize, Gradient, Step, gemm_sizes};
 use crate::model::Model;
 
@@ -58,6 +59,8 @@ pub struct Anatomy {
     pub gemms: Option<Vec<GemmSize>>,
     /// One iteration, kernel by kernel.
     pub step: Option<Step>,
+    /// Why the job is slow. It is empty if the burst shows no fault.
+    pub findings: Option<Vec<BurstFinding>>,
 }
 
 /// The resource that is nearest to its peak.
@@ -131,6 +134,7 @@ impl Anatomy {
             gradient: None,
             gemms: None,
             step: None,
+            findings: None,
         })
     }
 
@@ -180,6 +184,7 @@ impl Anatomy {
             gradient: None,
             gemms: None,
             step: None,
+            findings: None,
         })
     }
 }

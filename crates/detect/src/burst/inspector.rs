@@ -4,6 +4,7 @@ use gpuwarden_trace::{Gpu, Sample, Signal, Track};
 
 use super::{Anatomy, Gatherer};
 use crate::model::Model;
+use crate::verdict::BurstEvidence;
 
 /// Keeps one burst for each GPU: the busiest, unless it is told which.
 pub struct Inspector {
@@ -76,10 +77,13 @@ impl Inspector {
                 choice.offer(burst, self.wanted);
             }
             let card = choice.gpu.name.as_deref();
-            let anatomy = choice
-                .kept
-                .as_ref()
-                .and_then(|kept| Anatomy::of(&kept.samples, card, kept.sm_clock_mhz, model));
+            let anatomy = choice.kept.as_ref().and_then(|kept| {
+                let anatomy = Anatomy::of(&kept.samples, card, kept.sm_clock_mhz, model)?;
+                let diagnosis =
+                    model.and_then(|model| BurstEvidence::of(&kept.samples, model)?.diagnosis);
+                let findings = diagnosis.map(|own| Vec::from_iter(own.finding()));
+                Some(Anatomy { findings, ..anatomy })
+            });
             let (burst, samples) = choice.kept.map(|kept| (kept.number, kept.samples)).unzip();
             Inspection {
                 gpu: choice.gpu,

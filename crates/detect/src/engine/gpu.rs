@@ -152,6 +152,7 @@ impl<'m> GpuEngine<'m> {
             reasons: explanation.reasons,
             advice: explanation.advice,
             segments: report::segments(segments, span, clock),
+            diagnoses: bursts.iter().filter_map(|burst| burst.diagnosis).collect(),
         })
     }
 }

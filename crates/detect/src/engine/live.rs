@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::gpu::GpuEngine;
 use crate::burst::Sign;
 use crate::class::{Class, Verdict};
+use crate::diagnosis::Diagnosis;
 use crate::verdict::timeline::RawSegment;
 use crate::verdict::{Overall, reach, reasons, report};
 use crate::windows::{SECOND_NS, Span};
@@ -52,6 +53,9 @@ pub struct LiveVerdict {
     /// When the job last changed its work, or began.
     #[serde(skip)]
     pub phase_start_ns: Option<i64>,
+    /// What the latest burst showed of why the job is slow, if it was of the present job.
+    #[serde(skip)]
+    pub diagnosis: Option<Diagnosis>,
 }
 
 impl LiveVerdict {
@@ -85,6 +89,7 @@ impl Default for LiveVerdict {
             is_profiling_dead: false,
             job_start_ns: None,
             phase_start_ns: None,
+            diagnosis: None,
         }
     }
 }
@@ -109,6 +114,8 @@ impl GpuEngine<'_> {
             processes: self.jobs.processes().to_vec(),
             job_start_ns: boundaries.job_at(now_ns),
             phase_start_ns: Some(boundaries.phase_at(now_ns).start_ns).filter(|&ns| ns > i64::MIN),
+            diagnosis: (bursts.last().and_then(|burst| burst.diagnosis))
+                .filter(|own| boundaries.job_at(own.time_ns) == boundaries.job_at(now_ns)),
             ..LiveVerdict::default()
         };
         let (now, before) = match segments.as_slice() {

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use sha2::{Digest, Sha256};
 
-use super::{BurstModel, Model, Stored};
+use super::{BurstModel, Familiar, Model, Stored};
 use crate::burst::{Nets, mix};
 use crate::features::Feature;
 use crate::fine::FineModel;
@@ -57,31 +57,37 @@ impl Model {
         let mut packed = Vec::new();
         decoder.take(MAX_BYTES).read_to_end(&mut packed).map_err(damaged)?;
         let ((stored, bursts), rest) = postcard::take_from_bytes(&packed).map_err(damaged)?;
-        let fine = match has_fine {
-            true => postcard::from_bytes(rest).map_err(damaged)?,
-            false => Self::shipped()?.fine,
+        let (fine, rest) = match has_fine {
+            true => postcard::take_from_bytes(rest).map_err(damaged)?,
+            false => (Self::shipped()?.fine, rest),
         };
-        Self::checked(stored, bursts, fine, bytes)
+        let familiar = match rest {
+            [] => Familiar::default(),
+            site => postcard::from_bytes(site).map_err(damaged)?,
+        };
+        Self::checked(stored, bursts, fine, familiar, bytes)
     }
 
     /// The contents of this model's file.
     pub fn to_bytes(&self) -> Result<Vec<u8>, ModelError> {
-        pack(&self.stored, &self.bursts, &self.fine)
+        pack(&self.stored, &self.bursts, &self.fine, &self.familiar)
     }
 
     pub(super) fn assembled(
         stored: Stored,
         bursts: BurstModel,
         fine: FineModel,
+        familiar: Familiar,
     ) -> Result<Self, ModelError> {
-        let bytes = pack(&stored, &bursts, &fine)?;
-        Self::checked(stored, bursts, fine, &bytes)
+        let bytes = pack(&stored, &bursts, &fine, &familiar)?;
+        Self::checked(stored, bursts, fine, familiar, &bytes)
     }
 
     fn checked(
         stored: Stored,
         bursts: BurstModel,
         fine: FineModel,
+        familiar: Familiar,
         bytes: &[u8],
     ) -> Result<Self, ModelError> {
         let find = |name: &String| {
@@ -94,7 +100,8 @@ impl Model {
         let is_valid = forests().all(|forest| forest.is_valid(columns.len()))
             && bursts.forest.iter().all(|forest| forest.is_valid(mix::COLUMNS))
             && bursts.nets.iter().all(Nets::is_sound)
-            && fine.is_valid();
+            && fine.is_valid()
+            && familiar.is_valid(columns.len());
         if !is_valid {
             return Err(damaged("a tree or net is malformed"));
         }
@@ -108,17 +115,26 @@ impl Model {
             stored,
             bursts,
             fine,
+            familiar,
             columns,
             id: format!("sha256:{:x}", Sha256::digest(bytes)),
         })
     }
 }
 
-fn pack(stored: &Stored, bursts: &BurstModel, fine: &FineModel) -> Result<Vec<u8>, ModelError> {
+fn pack(
+    stored: &Stored,
+    bursts: &BurstModel,
+    fine: &FineModel,
+    familiar: &Familiar,
+) -> Result<Vec<u8>, ModelError> {
     let write = || -> Result<Vec<u8>, Box<dyn std::error::Error>> {
         let mut encoder = zstd::Encoder::new(format!("{MAGIC}{FORMAT}\n").into_bytes(), 9)?;
         encoder.include_checksum(true)?;
         std::io::Write::write_all(&mut encoder, &postcard::to_stdvec(&(stored, bursts, fine))?)?;
+        if !familiar.is_empty() {
+            std::io::Write::write_all(&mut encoder, &postcard::to_stdvec(familiar)?)?;
+        }
         Ok(encoder.finish()?)
     };
     write().map_err(|cause| ModelError(format!("cannot store the model: {cause}")))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{BurstModel, CalibratedForest, Model, ModelError, SignalSetModel, Stored};
+use super::{BurstModel, CalibratedForest, Familiar, Model, ModelError, SignalSetModel, Stored};
 use crate::burst::{
     Nets, Specimen,
     mix::{self, Mix},
@@ -101,7 +101,7 @@ impl Model {
     }
 
     fn with_fine(&self, fine: FineModel) -> Result<Self, ModelError> {
-        Self::assembled(self.stored.clone(), self.bursts.clone(), fine)
+        Self::assembled(self.stored.clone(), self.bursts.clone(), fine, self.familiar.clone())
     }
 
     fn fit_forests(
@@ -141,6 +141,7 @@ impl Model {
             stored,
             BurstModel { nets: nets(), forest: fit_mixes(&examples, seed) },
             Self::shipped()?.fine,
+            Familiar::default(),
         )
     }
 }

@@ -4,8 +4,10 @@
 //! A window goes to the first [`SignalSetModel`] whose signals it has. All of them are fitted with
 //! the same class balance, so which signals a log has says nothing of its class. `fit` makes a
 //! model, `calibrated` turns a forest's votes into probabilities, and `file` stores it.
+//! A site's model also knows that site's own workloads, in `familiar`.
 
 mod calibrated;
+mod familiar;
 mod file;
 mod fit;
 
@@ -15,6 +17,8 @@ use gpuwarden_trace::Sample;
 use serde::{Deserialize, Serialize};
 
 use self::calibrated::CalibratedForest;
+use self::familiar::Familiar;
+pub use self::familiar::{SiteClass, SiteRun};
 pub use self::file::ModelError;
 pub use self::fit::{Example, FineFit, Observation};
 use crate::burst::{Nets, mix::Mix};
@@ -24,7 +28,8 @@ use crate::features::{Feature, Features, Group};
 use crate::fine::{Analysis, FineModel};
 
 /// What is believed of a busy card before any evidence: two in three of those that get logged run ML.
-const PRIOR: Probabilities = Probabilities([1. / 3., 1. / 3., 1. / 6., 1. / 12., 1. / 12., 0., 0.]);
+pub(crate) const PRIOR: Probabilities =
+    Probabilities([1. / 3., 1. / 3., 1. / 6., 1. / 12., 1. / 12., 0., 0.]);
 /// A prediction from too few signals counts for this much against the prior, which leaves it short of any
 /// verdict finer than `busy`.
 const LOW_INFORMATION_WEIGHT: f64 = 0.35;
@@ -35,6 +40,7 @@ pub struct Model {
     stored: Stored,
     bursts: BurstModel,
     fine: FineModel,
+    familiar: Familiar,
     /// The feature in each of the forests' columns.
     columns: Vec<Feature>,
     id: String,
@@ -81,6 +87,33 @@ impl Model {
             probabilities.blend(&PRIOR, 1.0 - LOW_INFORMATION_WEIGHT);
         }
         probabilities
+    }
+
+    /// The probabilities of a window that is like the work of the model's site.
+    pub(crate) fn recognise(&self, features: &Features) -> Option<Probabilities> {
+        let familiar = Some(&self.familiar).filter(|own| !own.is_empty())?;
+        let (class, confidence) = familiar.recognise(features, &self.row(features))?;
+        let mut probabilities = self.predict(features, false);
+        if probabilities.verdict().contradicts(Verdict::Is(class)) {
+            return None;
+        }
+        let before = probabilities.of(Verdict::Is(class));
+        let share = (confidence - before) / (1.0 - before);
+        probabilities.blend(&Probabilities::certain(class), share.max(0.0));
+        Some(probabilities)
+    }
+
+    /// A class is recognised from this many runs of a site's own.
+    pub const MIN_SITE_RUNS: usize = Familiar::MIN_RUNS;
+
+    /// This model, with what it takes to recognise a site's own workloads without bursts.
+    pub fn with_site(self, runs: &[SiteRun]) -> Result<Self, ModelError> {
+        Self::assembled(self.stored, self.bursts, self.fine, Familiar::fit(runs))
+    }
+
+    /// How far it recognises each class of its site's work. A model without a site has none.
+    pub fn site_classes(&self) -> Vec<SiteClass> {
+        self.familiar.classes()
     }
 
     pub(crate) fn judge_burst(&self, mix: &Mix) -> Option<Probabilities> {

@@ -4,7 +4,9 @@ use gpuwarden_trace::Sample;
 
 use crate::burst::{FOUND, Shape, Sign, Units, are_alike, coarse_part, mix::Mix};
 use crate::class::{Class, LEARNED, Probabilities, Verdict, probability};
-use crate::model::Model;
+use crate::diagnosis::Diagnosis;
+use crate::fine::Analysis;
+use crate::model::{Model, PRIOR};
 use crate::windows::Span;
 
 /// What the slower tiers, the mix of units and the reader each count for in the odds of ML. They were
@@ -42,6 +44,8 @@ pub struct BurstEvidence {
     logits: Logits,
     /// What its fine rows showed, if they held kernels enough.
     pub fine: Option<FineEvidence>,
+    /// Why its job is slow, if it could tell whether it is.
+    pub diagnosis: Option<Diagnosis>,
     /// The kind of work that its counters name outright.
     pub(super) named: Option<Class>,
     /// The kinds of work that use the units as its steps do.
@@ -77,8 +81,15 @@ impl BurstEvidence {
     /// Analyses a burst's samples, unless they lack a counter or are too slow. Fine rows settle
     /// training and inference where they can, and the 5 kHz rows then only say what else it may be.
     pub fn of(burst: &[Sample], model: &Model) -> Option<Self> {
-        let time_ns = burst.get(burst.len() / 2)?.time_ns;
         let fine = model.analyse_fine(burst);
+        let step = fine.as_ref().map(|fine| fine.step(None));
+        let evidence = Self::undiagnosed(burst, fine, model)?;
+        let is_ml = updated(PRIOR, &evidence).verdict().is_ml();
+        Some(Self { diagnosis: Diagnosis::of(burst, step.as_ref(), is_ml), ..evidence })
+    }
+
+    fn undiagnosed(burst: &[Sample], fine: Option<Analysis>, model: &Model) -> Option<Self> {
+        let time_ns = burst.get(burst.len() / 2)?.time_ns;
         let shape = Shape::of(burst, model.nets().filter(|_| fine.is_none()));
         let mix = shape.as_ref().and_then(Shape::mix);
         let units = Units::of(coarse_part(burst));
@@ -135,6 +146,7 @@ impl BurstEvidence {
             step_launches,
             logits: Logits::default(),
             fine: None,
+            diagnosis: None,
             named: None,
             mix: None,
             steps_mix: None,

@@ -122,6 +122,10 @@ fn work(
             reasons.extend(in_bursts(bursts, overall.verdict));
             reasons.extend(evidence("Like ML", Verdict::Ml));
         }
+        Verdict::Is(class) if profile.is_familiar => reasons.push(format!(
+            "Its readings are like those of runs that this model's site labelled {}.",
+            class.name()
+        )),
         Verdict::Other => reasons.extend(evidence("Unlike ML", Verdict::Other)),
         verdict => reasons.extend(evidence(&format!("Like {verdict}"), verdict)),
     }

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::timeline::RawSegment;
 use crate::class::{Class, Probabilities, Verdict, rounded};
+use crate::diagnosis::Diagnosis;
 use crate::windows::Span;
 
 /// A rest shorter than this at the edge of work is not worth a segment.
@@ -52,6 +53,9 @@ pub struct Report {
     pub advice: Option<String>,
     /// What ran when, in time order.
     pub segments: Vec<Segment>,
+    /// What each burst showed of why its job is slow, in time order.
+    #[serde(skip)]
+    pub diagnoses: Vec<Diagnosis>,
 }
 
 /// A time with one verdict. A gap in the recording is `unknown`.

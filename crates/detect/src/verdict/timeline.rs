@@ -65,6 +65,8 @@ pub(crate) struct Profile {
     pub(crate) stalled_s: f64,
     /// Why rendering fits some windows that the model took for ML.
     pub(crate) rendering: Option<Rendering>,
+    /// Whether the model knew some of them as its site's own work.
+    pub(crate) is_familiar: bool,
     pub(crate) had_dead_counters: bool,
     pub(crate) is_profiling_dead: bool,
 }
@@ -76,6 +78,7 @@ impl Default for Profile {
             seconds: 0.0,
             stalled_s: 0.0,
             rendering: None,
+            is_familiar: false,
             had_dead_counters: false,
             is_profiling_dead: false,
         }
@@ -88,6 +91,7 @@ impl Profile {
         self.features.blend(&other.features, (other.seconds / self.seconds) as f32);
         self.stalled_s += other.stalled_s;
         self.rendering = other.rendering.or(self.rendering);
+        self.is_familiar |= other.is_familiar;
         self.had_dead_counters |= other.had_dead_counters;
     }
 }
@@ -158,8 +162,9 @@ impl<'m> Timeline<'m> {
             return Probabilities::certain(class);
         }
         let is_weak = rules::is_faint(&features) || rules::is_brief(&features);
-        let by_model = self.model.predict(&features, is_weak);
-        let rendering = Rendering::fits(window, &features);
+        let familiar = self.model.recognise(&features).filter(|_| !rules::is_faint(&features));
+        let by_model = familiar.unwrap_or_else(|| self.model.predict(&features, is_weak));
+        let rendering = Rendering::fits(window, &features).filter(|_| familiar.is_none());
         let probabilities = rendering.map_or(by_model, |_| rules::share_with_rendering(by_model));
         let rendering = rendering.filter(|_| probabilities.verdict() != by_model.verdict());
         let stalled_s = if rules::is_stalled(&features) { seconds } else { 0.0 };
@@ -169,6 +174,7 @@ impl<'m> Timeline<'m> {
             seconds,
             stalled_s,
             rendering,
+            is_familiar: familiar.is_some(),
             had_dead_counters,
             is_profiling_dead,
         };

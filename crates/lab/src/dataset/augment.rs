@@ -31,6 +31,13 @@ pub(super) fn observations(track: &Track, samples: &[Sample]) -> Vec<Observation
     all
 }
 
+/// The windows by which a site's model knows a run again, at the usual rates of its loggers.
+pub(super) fn site_observations(track: &Track, samples: &[Sample]) -> Vec<Observation> {
+    let full = View::Profiling.of(samples);
+    let slower = [1, 5, 30].map(|seconds| every(seconds, full.clone()));
+    [full].into_iter().chain(slower).flat_map(|polled| thinned(observe(track, polled))).collect()
+}
+
 /// Cards before Hopper and Ada report power at an instant, where later ones average over a second.
 fn unaveraged_power(samples: &[Sample]) -> Option<Vec<Sample>> {
     let mut instant = None;

@@ -27,6 +27,11 @@ pub(crate) struct Label {
 }
 
 impl Label {
+    /// Whether it is of someone else's log, as one with a licence is.
+    pub(super) fn is_published(&self) -> bool {
+        self.licence.is_some()
+    }
+
     pub(crate) fn allows_fitting(&self) -> bool {
         let permits = |name: &str| PERMISSIVE.iter().any(|p| name.to_lowercase().starts_with(p));
         self.licence.as_deref().is_none_or(permits)

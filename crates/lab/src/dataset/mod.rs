@@ -7,7 +7,7 @@ mod labels;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use gpuwarden_detect::{Class, Example, Model, Observation, Specimen, bursts_in};
+use gpuwarden_detect::{Class, Example, Model, Observation, SiteRun, Specimen, bursts_in};
 use gpuwarden_trace::read::Source;
 use gpuwarden_trace::{Phase, Sample, Track};
 use rayon::prelude::*;
@@ -35,6 +35,8 @@ pub(crate) struct Labelled {
     pub(crate) source: Source,
     pub(crate) track: Track,
     observations: Vec<Observation>,
+    /// Empty unless it is the site's own work: no plan made it, and nobody else published it.
+    site_observations: Vec<Observation>,
     bursts: Vec<Specimen>,
 }
 
@@ -99,7 +101,12 @@ impl Dataset {
             let folder = Folder::named("built-in");
             for spare in spares {
                 self.runs.extend(
-                    folder.load(spare)?.runs.into_iter().filter(|run| is_on(run, lacks_ml)),
+                    folder
+                        .load(spare)?
+                        .runs
+                        .into_iter()
+                        .filter(|run| is_on(run, lacks_ml))
+                        .map(|run| Labelled { site_observations: Vec::new(), ..run }),
                 );
             }
         }
@@ -141,7 +148,14 @@ impl Dataset {
         is_held_out: impl Fn(&Labelled) -> bool,
     ) -> Result<Model, Error> {
         let runs = self.runs.iter().filter(|run| run.is_fitted() && !is_held_out(run));
-        let examples = runs.map(|run| Example {
+        let runs = Vec::from_iter(runs);
+        let site = runs.iter().filter(|run| !run.site_observations.is_empty()).map(|run| SiteRun {
+            class: run.class,
+            family: &run.family,
+            log: run.source.name(),
+            observations: &run.site_observations,
+        });
+        let examples = runs.iter().map(|run| Example {
             class: run.class,
             family: &run.family,
             card: run.track.gpu.name.as_deref(),
@@ -149,8 +163,9 @@ impl Dataset {
             bursts: &run.bursts,
         });
         let examples = Vec::from_iter(examples);
-        Ok(lender
-            .map_or_else(|| Model::fit(&examples, seed), |lender| lender.refit(&examples, seed))?)
+        let model = lender
+            .map_or_else(|| Model::fit(&examples, seed), |lender| lender.refit(&examples, seed))?;
+        Ok(model.with_site(&Vec::from_iter(site))?)
     }
 }
 
@@ -196,6 +211,10 @@ impl Folder {
             known,
             source: source.clone(),
             observations: augment::observations(&track, &samples),
+            site_observations: match plan.is_none() && !label.is_published() {
+                true => augment::site_observations(&track, &samples),
+                false => Vec::new(),
+            },
             bursts: Specimen::all_in(&samples, class, &metadata.phases),
             track,
         };

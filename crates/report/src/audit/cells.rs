@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+pub(super) use gpuwarden_audit::amount;
 use gpuwarden_audit::{Audit, Totals, percent};
 use gpuwarden_trace::Clock;
 
@@ -57,18 +58,6 @@ pub fn warnings(audit: &Audit) -> Vec<String> {
 fn period(audit: &Audit) -> Option<(String, String)> {
     let card = &audit.gpus.iter().find(|gpu| gpu.card.clock == Clock::Utc)?.card;
     Some((gpuwarden_audit::moment(card.start_ns), gpuwarden_audit::moment(card.end_ns)))
-}
-
-/// A dash where nothing was measured. What is not nothing never reads as 0.
-pub(super) fn amount(value: Option<f64>) -> String {
-    match value {
-        None => "-".to_owned(),
-        Some(0.0) => "0".to_owned(),
-        Some(..0.001) => "<0.001".to_owned(),
-        Some(value @ ..1.0) => format!("{value:.3}"),
-        Some(value @ ..1000.0) => format!("{value:.2}"),
-        Some(value) => format!("{value:.0}"),
-    }
 }
 
 /// A sum over only part of the time ends in a plus, since the whole is more.

@@ -91,16 +91,11 @@ impl<'a> Row<'a> {
             ("SM%", whole(activity.sm_active_pct)),
             ("Tensor%", whole(activity.tensor_active_pct)),
             ("DRAM%", whole(activity.dram_active_pct)),
+            ("FLOPs%", whole(activity.peak_flops_pct)),
             ("Peak GiB", whole(activity.peak_memory_mb.map(|mb| (mb / 1024.0).ceil()))),
         ]);
         cells
     }
-}
-
-/// Such as `idle, 3.50 GPU hours. It held a GPU idle ...`.
-pub fn finding_text(finding: &JobFinding) -> String {
-    let JobFinding { kind, gpu_hours, evidence, advice, .. } = finding;
-    format!("{}, {} GPU hours. {evidence} {advice}", kind.name(), amount(Some(*gpu_hours)))
 }
 
 pub(super) fn table(audit: &Audit, by: By, rows: &[Row]) -> Markup {
@@ -164,7 +159,7 @@ pub fn job_html(audit: &Audit, job: &JobAudit) -> String {
 pub fn job_lines(audit: &Audit, job: &JobAudit) -> Vec<String> {
     let mut lines =
         vec![format!("{}. {}", job.label, whereabouts(job)), figures(audit, &Row::of_job(job))];
-    lines.extend(job.findings.iter().map(|finding| format!("- {}", finding_text(finding))));
+    lines.extend(job.findings.iter().map(|finding| format!("- {finding}")));
     lines.iter().map(|line| plain(line)).collect()
 }
 

@@ -11,6 +11,6 @@ mod sheet;
 mod timeline;
 
 pub use cells::{Column, columns, scope, warnings};
-pub use jobs::{By, Row, finding_text, job_html, job_lines, notes};
+pub use jobs::{By, Row, job_html, job_lines, notes};
 pub use page::html;
 pub use sheet::{csv, csv_by, csv_header, is_audit_csv};

@@ -33,7 +33,7 @@ const HEADER: [&str; 23] = [
 
 /// The columns that every table by job, user, account or namespace ends with.
 const FIGURES: &str = "class,hours,shared_hours,energy_kwh,cost,waste_hours,hours_at_stake,\
-    gpu_utilization_pct,sm_active_pct,tensor_active_pct,dram_active_pct,peak_memory_mb";
+    gpu_utilization_pct,sm_active_pct,tensor_active_pct,dram_active_pct,peak_flops_pct,peak_memory_mb";
 
 /// The first line of the table by GPU.
 pub fn csv_header() -> String {
@@ -82,6 +82,7 @@ pub fn csv_by(audit: &Audit, by: By) -> String {
             activity.sm_active_pct,
             activity.tensor_active_pct,
             activity.dram_active_pct,
+            activity.peak_flops_pct,
             activity.peak_memory_mb,
         ];
         format!("{},{},{}\n", names.join(","), usage.class, figures.map(number).join(","))

@@ -16,6 +16,10 @@ pub struct Options {
     pub date_order: Option<DateOrder>,
     /// The zone of times that name none (`--timezone`).
     pub timezone: Option<TimeZone>,
+    /// The Prometheus label that names a series' job, in place of the usual ones (`--job-label`).
+    pub job_label: Option<String>,
+    /// The label that names its user (`--user-label`).
+    pub user_label: Option<String>,
     /// Stored bytes are added here as they are consumed.
     pub progress: Option<Arc<AtomicU64>>,
 }

@@ -46,9 +46,12 @@ pub(crate) struct Args {
     dcgm_exporter: Option<Url>,
     #[command(flatten)]
     policy: PolicyFlags,
-    /// Post each alert here as JSON, when it fires and when it clears
+    /// Post the alerts of broken rules and lost GPUs here as JSON, when they fire and when they clear
     #[arg(long, value_name = "URL", env = "GPUWARDEN_WEBHOOK", hide_env_values = true)]
     webhook: Option<Url>,
+    /// Post the alerts that honest work can raise too: undecided work, and busy counters
+    #[arg(long, value_name = "URL", env = "GPUWARDEN_UNVERIFIED_WEBHOOK", hide_env_values = true)]
+    unverified_webhook: Option<Url>,
     /// Stop after this time [default: at SIGTERM or Ctrl-C]
     #[arg(long, short, value_name = "TIME", value_parser = duration)]
     duration: Option<Duration>,
@@ -145,6 +148,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         baseline: baseline.as_ref(),
         store: args.store.config()?,
         webhook: args.webhook.clone(),
+        unverified_webhook: args.unverified_webhook.clone(),
         exporter: args.dcgm_exporter.clone(),
     })?;
     if token.is_none() && !args.listen.ip().is_loopback() {

@@ -35,7 +35,8 @@ pub(super) fn save(
     let (baseline, fit) = Baseline::fit(work).context(
         "the logs hold no whole window of work. A baseline needs over 30 s of it, with utilisation and one more signal.",
     )?;
-    files::write(out, &baseline.to_json()?, &sources)?;
+    let text = baseline.to_json()?;
+    files::write(out, |file| file.write_all(text.as_bytes()), &sources)?;
     if json {
         output::json(&fit)?;
         return Ok(ExitCode::SUCCESS);

@@ -1,6 +1,7 @@
 //! The files that `audit --out` writes.
 
 use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
@@ -56,18 +57,28 @@ impl Out {
                 Some(job) => job_html(report.audit, job),
                 None => html(report.audit, report.model),
             },
-            Format::Json => serde_json::to_string_pretty(&output::versioned(report))?,
+            Format::Json => {
+                // A month of a large fleet is hundreds of megabytes of it.
+                let fill = |out: &mut dyn Write| {
+                    Ok(serde_json::to_writer_pretty(out, &output::versioned(report))?)
+                };
+                return write(&self.path, fill, report.sources);
+            }
             Format::Csv => match job.map(|_| By::Job).or(view.by) {
                 Some(by) => csv_by(report.audit, by),
                 None => csv(report.audit),
             },
         };
-        write(&self.path, &contents, report.sources)
+        write(&self.path, |out| out.write_all(contents.as_bytes()), report.sources)
     }
 }
 
 /// Not even `--force` replaces one of the logs.
-pub(super) fn write(path: &Path, contents: &str, sources: &[Account]) -> anyhow::Result<()> {
+pub(super) fn write(
+    path: &Path,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    sources: &[Account],
+) -> anyhow::Result<()> {
     let name = path.display();
     if let Ok(real) = path.canonicalize() {
         let mut logs = sources.iter().filter(|s| s.format.is_some() || s.error.is_some());
@@ -75,7 +86,7 @@ pub(super) fn write(path: &Path, contents: &str, sources: &[Account]) -> anyhow:
             bail!("{name} is one of the logs. Choose another name.");
         }
     }
-    disk::write(path, contents.as_bytes(), true)?;
+    disk::write_with(path, true, fill)?;
     output::note(format_args!("Wrote {name}."));
     Ok(())
 }

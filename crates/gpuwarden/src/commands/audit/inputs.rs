@@ -2,20 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
 use anyhow::ensure;
-use gpuwarden_agent::prometheus::{self, Label, Query};
-use gpuwarden_agent::{Token, Url, journal};
-use gpuwarden_audit::{Baseline, Fleet, Log, Loss, Meter, Spool};
+use gpuwarden_agent::{Url, journal, prometheus};
+use gpuwarden_audit::{Audit, Baseline, Fleet, Log, Loss, Meter, Spool};
 use gpuwarden_detect::Model;
 use gpuwarden_evidence::chain::Place;
-use gpuwarden_trace::read::Source;
+use gpuwarden_trace::read::{Options, Source};
 use gpuwarden_trace::{Metadata, Sample, Track, now_ns};
 use rayon::prelude::*;
 
 use crate::commands::classify::logs::{self, Account, Sink};
-use crate::flags::{LogFlags, duration};
+use crate::flags::{LogFlags, ServerFlags, moment};
 use crate::{disk, output};
 
 const DAY_NS: i64 = 86_400_000_000_000;
@@ -27,15 +25,17 @@ pub(super) struct InputFlags {
     /// Logs, recordings, agents' folders, folders of them, or - for stdin
     #[arg(value_name = "FILE", required_unless_present = "prometheus")]
     pub(super) files: Vec<PathBuf>,
-    /// Read agents' or dcgm-exporters' metrics from this server, in place of files
+    /// Read agents' or exporters' metrics from this server, in place of files
     #[arg(long, value_name = "URL", conflicts_with = "files")]
     prometheus: Option<Url>,
-    /// Only the server's series with this label; give it again for each
-    #[arg(long, value_name = "NAME=VALUE", conflicts_with = "files")]
-    label: Vec<Label>,
-    /// Send the server this file's token
-    #[arg(long, value_name = "FILE", conflicts_with = "files")]
-    token_file: Option<PathBuf>,
+    #[command(flatten)]
+    server: ServerFlags,
+    /// The Prometheus label that names a GPU's job [default: hpc_job, jobid or the pod]
+    #[arg(long, value_name = "NAME")]
+    job_label: Option<String>,
+    /// The Prometheus label that names its user [default: userid]
+    #[arg(long, value_name = "NAME")]
+    user_label: Option<String>,
     /// Start here: 2026-03-14, 2026-03-14T09:00:00Z, or a time ago such as 7d [default: the first
     /// reading, within a server's last day]
     #[arg(long, value_name = "WHEN", value_parser = moment)]
@@ -81,19 +81,6 @@ impl Sink for Meter<'_> {
     }
 }
 
-/// A bare number could be a Unix time, a year or seconds ago, and is refused.
-fn moment(text: &str) -> Result<i64, String> {
-    let nanoseconds = |time: std::time::Duration| i64::try_from(time.as_nanos()).ok();
-    let dated =
-        |text: &str| humantime::parse_rfc3339_weak(text).ok()?.duration_since(UNIX_EPOCH).ok();
-    let date = dated(text).or_else(|| dated(&format!("{text}T00:00:00Z"))).and_then(nanoseconds);
-    let ago = duration(text).ok().filter(|_| text.parse::<f64>().is_err()).and_then(nanoseconds);
-    date.or(ago.map(|ago_ns| now_ns() - ago_ns)).ok_or_else(|| {
-        "give a date or time in UTC, such as 2026-03-14T09:00:00Z, or a time ago, such as 7d"
-            .to_owned()
-    })
-}
-
 impl InputFlags {
     /// `settings` are the command's other files, which can lie among the logs.
     pub(super) fn read(
@@ -110,9 +97,10 @@ impl InputFlags {
         );
         let spool = Spool::default();
         let meter = || Meter::new(model).with_baseline(baseline).with_spool(&spool);
-        let mut inputs = Inputs::default();
+        let (mut inputs, mut options) = (Inputs::default(), flags.options());
+        (options.job_label, options.user_label) = (self.job_label.clone(), self.user_label.clone());
         let used_meter = match &self.prometheus {
-            Some(url) => self.ask(url, until_ns, meter(), &mut inputs)?,
+            Some(url) => self.ask(url, until_ns, &options, meter(), &mut inputs)?,
             None => {
                 let mut found = logs::discover(&self.files, &mut inputs.sources);
                 let settings = BTreeSet::from_iter(settings.iter().map(|path| disk::real(path)));
@@ -133,7 +121,7 @@ impl InputFlags {
                 };
                 inputs.losses = self.missing_logs(&found);
                 found.retain(|source| !is_covered(source));
-                inputs.logs = logs::read(found, flags.options(), meter, &mut inputs.sources);
+                inputs.logs = logs::read(found, options, meter, &mut inputs.sources);
                 let used_meter = !inputs.logs.is_empty();
                 inputs.add_journals(&Vec::from_iter(places), &spool);
                 used_meter
@@ -144,6 +132,19 @@ impl InputFlags {
             log.gpu.host.clone_from(&self.host);
         }
         Ok(inputs)
+    }
+
+    /// A label that names nobody was misspelt, and the report would quietly lack its owners.
+    pub(super) fn check_labels(&self, audit: &Audit) -> anyhow::Result<()> {
+        let tenants = || audit.by_owner.iter().flat_map(|row| &row.owner.tenants);
+        let has_jobs = tenants().any(|own| own.slurm_job.is_some());
+        let has_users = tenants().any(|own| own.user.is_some());
+        for (label, is_found) in [(&self.job_label, has_jobs), (&self.user_label, has_users)] {
+            if let Some(label) = label {
+                ensure!(is_found, "no Prometheus series of a GPU has a label {label}.");
+            }
+        }
+        Ok(())
     }
 
     /// The hosts in an agent's folder that have readings and no signed log. Someone who names only
@@ -165,20 +166,17 @@ impl InputFlags {
         &self,
         url: &Url,
         until_ns: i64,
+        options: &Options,
         meter: Meter,
         inputs: &mut Inputs,
     ) -> anyhow::Result<bool> {
         let _progress = output::spinner(format!("Asking {url}"));
         // The scrapes just outside a period account for its first and last seconds.
-        let query = Query {
-            url: url.clone(),
-            token: self.token_file.as_deref().map(Token::open).transpose()?,
-            labels: self.label.clone(),
-            since_ns: self.since.map_or(until_ns - DAY_NS, |since_ns| since_ns - SILENT_NS),
-            until_ns: until_ns.saturating_add(SILENT_NS).min(now_ns()),
-        };
-        let history = prometheus::read(&query, meter)?;
-        inputs.sources.push(Account::of(format!("Prometheus at {url}"), Ok("prometheus")));
+        let since_ns = self.since.map_or(until_ns - DAY_NS, |since_ns| since_ns - SILENT_NS);
+        let query =
+            self.server.query(url, since_ns, until_ns.saturating_add(SILENT_NS).min(now_ns()))?;
+        let history = prometheus::read(&query, options, meter)?;
+        inputs.sources.push(Account::of(query.source(), Ok("prometheus")));
         inputs.silent_ns =
             Some(until_ns - history.last_scrape_ns).filter(|&ns| ns > SILENT_NS).unwrap_or(0);
         (inputs.logs, inputs.models) = (history.logs, history.models);

@@ -93,6 +93,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut fleet = args.input.fleet(&mut inputs)?;
     accounting.iter().for_each(|accounting| accounting.apply(&mut fleet));
     let mut audit = Audit::of(fleet, policy.as_ref(), prices);
+    args.input.check_labels(&audit)?;
     args.view.narrow(&mut audit)?;
     let (model, sources) = (Vec::from_iter(inputs.models).join(", "), inputs.sources);
     let lost = policy::losses(&sources);

@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use gpuwarden_audit::{Audit, Totals};
-use gpuwarden_report::audit::{By, columns, finding_text, job_lines, scope, warnings};
+use gpuwarden_report::audit::{By, columns, job_lines, scope, warnings};
 use unicode_width::UnicodeWidthStr;
 
 use super::policy::{self, MAX_FINDINGS, item, width};
@@ -83,7 +83,7 @@ fn savings(out: &mut String, audit: &Audit) -> fmt::Result {
         writeln!(out, "\n{BOLD}Where GPU time could be saved{BOLD:#}")?;
     }
     for (job, finding) in all.iter().take(MAX_SAVINGS) {
-        item(out, &format!("{}: {}", job.label, finding_text(finding)))?;
+        item(out, &format!("{}: {finding}", job.label))?;
     }
     more(out, all.len(), MAX_SAVINGS)
 }

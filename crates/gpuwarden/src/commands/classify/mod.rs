@@ -1,9 +1,10 @@
-//! `classify`: verdicts for logs, or for this machine's GPUs now.
+//! `classify`: verdicts for logs, for a Prometheus server's readings, or for this machine's GPUs now.
 
 mod groups;
 mod live;
 pub(super) mod logs;
 mod relay;
+mod server;
 
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use serde::Serialize;
 
 use self::groups::{GroupRow, Observer};
 use self::logs::Account;
+use self::server::PrometheusFlags;
 use super::audit::policy;
 use crate::flags::{FeedFlags, ModelFlags, duration};
 use crate::output::{self, DIM};
@@ -44,6 +46,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     model: ModelFlags,
     #[command(flatten)]
+    server: PrometheusFlags,
+    #[command(flatten)]
     feed: FeedFlags,
 }
 
@@ -65,11 +69,12 @@ struct Checked<'a> {
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let model = args.model.open()?;
-    let verdicts = match args.files.is_empty() {
-        true => live::classify(&model, &args.feed, args.duration)?,
-        false => {
-            let options = args.feed.log.options();
-            let (found, sources) = logs::read_all(&args.files, options, || Observer::new(&model));
+    let read_logs =
+        || logs::read_all(&args.files, args.feed.log.options(), || Observer::new(&model));
+    let stored = args.server.read(Observer::new(&model))?;
+    let verdicts = match stored.or_else(|| (!args.files.is_empty()).then(read_logs)) {
+        None => live::classify(&model, &args.feed, args.duration)?,
+        Some((found, sources)) => {
             let (gpus, groups): (Vec<_>, Vec<_>) = found.into_iter().unzip();
             let (gpus, groups) = (gpus.into_iter().flatten(), groups.into_iter().flatten());
             Verdicts { model: model.id(), gpus: gpus.collect(), groups: groups.collect(), sources }

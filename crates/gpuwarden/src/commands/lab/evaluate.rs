@@ -78,7 +78,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     for path in args.out.iter().flat_map(|folder| FILES.map(|name| folder.join(name))) {
         disk::check_free(&path, &[], args.force)?;
     }
-    let (mut dataset, tests) = (open(&args.inputs.corpora)?, open(&args.tests)?);
+    let corpora = args.inputs.labelled()?;
+    let (mut dataset, tests) = (open(&corpora.paths)?, open(&args.tests)?);
     let coverage = Coverage::enforce(&mut dataset, args.sealed, args.gated)?;
     coverage::tell(&coverage);
     if let Some(folder) = &args.out {

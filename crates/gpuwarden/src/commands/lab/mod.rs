@@ -1,5 +1,6 @@
 //! `lab`: corpora and models.
 
+mod agent_labels;
 mod calibrate;
 mod corpus;
 mod coverage;

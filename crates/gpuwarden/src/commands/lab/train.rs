@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use gpuwarden_audit::percent;
+use gpuwarden_detect::{Model, SiteClass};
 use gpuwarden_lab::{Coverage, FineCorpus};
 use gpuwarden_trace::read::Source;
 use serde_json::json;
@@ -31,9 +33,10 @@ pub(crate) struct Args {
 pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let out = args.out.display();
     disk::check_free(&args.out, &[], args.force)?;
-    let mut dataset = open(&args.inputs.corpora)?;
+    let corpora = args.inputs.labelled()?;
+    let mut dataset = open(&corpora.paths)?;
     coverage::tell(&Coverage::enforce(&mut dataset, args.sealed, false)?);
-    let mut fine = FineCorpus::open(&args.inputs.corpora)?;
+    let mut fine = FineCorpus::open(&corpora.paths)?;
     if args.sealed {
         dataset.unseal();
         fine.unseal();
@@ -55,6 +58,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     disk::write(&args.out, &model.to_bytes()?, args.force)?;
     drop(progress);
     let runs = dataset.fitted_runs();
+    let site = model.site_classes();
     let (sealed, unlicensed) = dataset.withheld_runs();
     if sealed + unlicensed > 0 {
         let sealed = count(sealed, "sealed run");
@@ -64,7 +68,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
     if args.inputs.json {
         output::json(
-            &json!({"model": model.id(), "out": out.to_string(), "runs": runs, "fine_runs": fine_runs}),
+            &json!({"model": model.id(), "out": out.to_string(), "runs": runs, "fine_runs": fine_runs, "site": site}),
         )?;
     } else {
         let each = runs.iter().map(|(class, runs)| format!("{runs} {}", class.name()));
@@ -73,12 +77,44 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
             runs => format!("The part for fine bursts was fitted on {}", count(runs, "run")),
         };
         output::print(&format!(
-            "Fitted on {}: {}.\n{fine}.\nWrote {}, {}.\n",
+            "Fitted on {}: {}.\n{fine}.\n{}Wrote {}, {}.\n",
             count(runs.values().sum::<usize>(), "run"),
             Vec::from_iter(each).join(", "),
+            site_text(&site),
             plain(&out.to_string()),
             model.id(),
         ))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// What the site's labels can and cannot give.
+fn site_text(site: &[SiteClass]) -> String {
+    let line = |own: &SiteClass| {
+        let outcome = match own.confidence {
+            Some(confidence) => format!(
+                "named for {} of their time, with {} confidence",
+                percent(own.named),
+                percent(confidence)
+            ),
+            None if site.len() == 1 => {
+                "not named, since there is no other class to tell it from".to_owned()
+            }
+            None if own.runs < Model::MIN_SITE_RUNS => {
+                format!("not named, since that takes {} runs", Model::MIN_SITE_RUNS)
+            }
+            None => "not named, since its runs are unlike each other, or like another class's. \
+                Label more runs of each workload"
+                .to_owned(),
+        };
+        format!("  {}, {}: {outcome}.\n", own.class.name(), count(own.runs, "run"))
+    };
+    match site.is_empty() {
+        true => String::new(),
+        false => format!(
+            "Your own workloads from logs alone, with each run held out in turn:\n{}Work unlike \
+             these runs gets a coarser verdict, such as `ml`, unless a burst settles it.\n",
+            String::from_iter(site.iter().map(line))
+        ),
+    }
 }

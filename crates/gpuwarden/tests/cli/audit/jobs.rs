@@ -57,3 +57,58 @@ fn each_user_gets_a_note_of_their_own_jobs_within_the_folder() {
     machine.write("notes/ada.txt", "edited");
     machine.run(&command).failed_with("--force");
 }
+
+#[test]
+fn flops_follow_each_cards_own_peak_and_precisions() {
+    // Each card's boost clock, its published TFLOP/s at 16 bits, and its fastest precision's multiple.
+    for (name, mhz, tflops, fastest) in [
+        ("Tesla V100-SXM2-32GB", 1530, 125.0, 1.0),
+        ("NVIDIA A100-SXM4-80GB", 1410, 312.0, 2.0),
+        ("NVIDIA L4", 2040, 121.0, 2.0),
+    ] {
+        let line = |second: i64| {
+            let labels = format!("{{UUID=\"GPU-1\",modelName=\"{name}\",hpc_job=\"7\"}}");
+            let values = [
+                ("DEV_GPU_UTIL", 100.0),
+                ("DEV_SM_CLOCK", f64::from(mhz)),
+                ("PROF_PIPE_TENSOR_ACTIVE", 0.5),
+            ];
+            values
+                .map(|(field, value)| {
+                    format!("DCGM_FI_{field}{labels} {value} {}000\n", START_S + second)
+                })
+                .concat()
+        };
+        let report = audit(&with_file("a.prom", String::from_iter((0..=100).map(line))), "a.prom");
+        let (job, high) = (&report["by_job"][0], 100.0 * 0.5 * tflops * 1e12 * fastest);
+        assert!((job["peak_flops_pct"].as_f64().unwrap() - 50.0).abs() < 0.3, "{name}: {job}");
+        assert!(
+            (job["tensor_flops"]["high"].as_f64().unwrap() / high - 1.0).abs() < 0.01,
+            "{name}: {job}"
+        );
+    }
+}
+
+#[test]
+fn the_mig_instances_of_jobstats_share_their_cards_hours_and_energy() {
+    let line = |second: i64| {
+        let devices = [
+            ("GPU-aaaaaaaa-1", "", ""),
+            ("MIG-bbbbbbbb-1", "1", "7"),
+            ("MIG-cccccccc-1", "2", "8"),
+        ];
+        let series = |(name, value): (&str, f64)| {
+            let own = devices.iter().filter(|own| name.starts_with("power") || !own.1.is_empty());
+            String::from_iter(own.map(|(uuid, instance, job)| {
+                let labels = format!("instance=\"n1\",ordinal=\"0\",uuid=\"{uuid}\",GPU_I_ID=\"{instance}\",jobid=\"{job}\",userid=\"0\"");
+                format!("nvidia_gpu_{name}{{{labels}}} {value} {}000\n", START_S + second)
+            }))
+        };
+        [("power_usage_milliwatts", 300e3), ("sm_util_percent", 60.0)].map(series).concat()
+    };
+    let log = String::from_iter((0..=3600).step_by(30).map(line));
+    let report = audit(&with_file("a.prom", log), "a.prom");
+    assert_near(&report["total"]["energy_kwh"], 0.3, 1e-9);
+    assert_near(&report["by_job"][1]["hours"], 0.5, 1e-9);
+    assert_eq!(report["by_user"][0]["user"], "root");
+}

@@ -4,6 +4,7 @@ mod alerts;
 mod audits;
 mod bundles;
 mod faults;
+mod jobs;
 mod limits;
 mod peers;
 mod prometheus;

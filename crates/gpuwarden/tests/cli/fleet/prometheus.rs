@@ -172,3 +172,77 @@ fn a_label_is_text_and_each_refusal_is_named() {
         audit(&peers::serve(move |_, _| (status, body.to_owned())), "").failed_with(message);
     }
 }
+
+/// Older exporters of Jobstats name the owner in two gauges, and newer ones in labels.
+fn jobstats(has_labels: bool) -> String {
+    let labels = |name: &str| {
+        let [job, uid] = ["45916256", "3999999"].map(|id| if has_labels { id } else { "" });
+        json!({"__name__": format!("nvidia_gpu_{name}"), "instance": "n1:9445", "job": "GPU nodes",
+               "ordinal": "2", "minor_number": "0", "uuid": "GPU-1", "name": "NVIDIA A100-PCIE-40GB",
+               "jobid": job, "userid": uid, "team": "vision"})
+    };
+    server(vec![
+        (labels("duty_cycle"), |_| Some(90.0)),
+        (labels("power_usage_milliwatts"), |_| Some(200_000.0)),
+        (labels("memory_used_bytes"), |_| Some(2.147483648e10)),
+        (labels("sm_util_percent"), |_| Some(0.8)),
+        (labels("any_tensor_util_percent"), |_| Some(35.0)),
+        (labels("jobId"), |_| Some(4.5916256e7)),
+        (labels("jobUid"), |_| Some(3_999_999.0)),
+    ])
+}
+
+#[test]
+fn both_kinds_of_jobstats_exporter_give_jobs_users_and_activity() {
+    for has_labels in [false, true] {
+        let report = audit(&jobstats(has_labels), "").succeeded().json();
+        assert_eq!(totals(&report), [1800.0, 0.0, 360_000.0]);
+        let keys = ["job", "user", "hours", "sm_active_pct", "tensor_active_pct", "peak_memory_mb"];
+        let expected = json!(["45916256", "3999999", 0.5, 80.0, 35.0, 20480.0]);
+        assert_eq!(json!(keys.map(|key| &report["by_job"][0][key])), expected);
+        assert_eq!(gpus(&report, "index"), [2]);
+    }
+}
+
+#[test]
+fn any_label_can_name_the_job_or_the_user() {
+    let url = jobstats(true);
+    let report = audit(&url, "--job-label team --user-label instance").succeeded().json();
+    assert_eq!(report["by_job"][0]["label"], "job vision (n1:9445)");
+    audit(&url, "--job-label tema").failed_with("a label tema");
+}
+
+#[test]
+fn classify_judges_a_servers_readings() {
+    let classify = |url: String, flags: &str| {
+        Machine::new().run(&format!("classify --json --prometheus {url} {PERIOD} {flags}"))
+    };
+    let report = classify(server(renamed_metrics()), "").succeeded().json();
+    assert_eq!(
+        json!([gpus(&report, "class"), gpus(&report, "seconds")]),
+        json!([["idle"], [1800.0]])
+    );
+    classify(jobstats(true), "--expect idle").exited(1);
+    classify(server(Vec::new()), "").failed_with("audit --prometheus");
+}
+
+#[test]
+fn an_agents_metrics_give_a_jobs_activity_and_findings() {
+    let labels = |name: &str, kind: &str| {
+        let [class, job] =
+            ["training", "7"].map(|text| if name.starts_with("owner") { text } else { "" });
+        json!({"__name__": format!("gpuwarden_{name}"), "host": "n1", "gpu": "0", "class": class,
+               "owner_slurm_job": job, "kind": kind})
+    };
+    let url = server(vec![
+        (labels("account_start_timestamp_seconds", ""), |_| Some(START_S as f64)),
+        (labels("account_end_timestamp_seconds", ""), |s| Some((START_S + s) as f64)),
+        (labels("utilization_ratio", ""), |_| Some(0.2)),
+        (labels("owner_seconds_total", ""), |s| Some(s as f64)),
+        (labels("owner_bursts_total", ""), |s| Some((s / 150) as f64)),
+        (labels("owner_faulty_bursts_total", "starved"), |s| Some((s / 150 - s / 600) as f64)),
+    ]);
+    let finding = audit(&url, "").succeeded().json()["by_job"][0]["findings"][0].take();
+    assert_eq!(json!([finding["kind"], finding["gpu_hours"]]), json!(["starved", 0.4]));
+    assert_contains(finding["evidence"].as_str().unwrap(), "In 9 of 12 counter bursts");
+}

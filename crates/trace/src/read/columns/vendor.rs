@@ -127,6 +127,31 @@ const DCGM_FIELDS: Names = &[
     ("energy_j", "devgpuenergyjoulestotal"),
 ];
 
+/// The exporter of Jobstats, after `nvidia_gpu_`. Sites report its "percents" of GPM both from 0 to
+/// 100 and from 0 to 1, so their values decide.
+const JOBSTATS: Names = &[
+    ("gpu_utilization_pct", "dutycycle"),
+    ("gpu_memory_used_bytes", "memoryusedbytes"),
+    ("gpu_memory_total_bytes", "memorytotalbytes"),
+    ("power_mw", "powerusagemilliwatts"),
+    ("temperature_c", "temperaturecelsius"),
+    ("fan_speed_pct", "fanspeedpercent"),
+    ("sm_active", "smutilpercent"),
+    ("sm_occupancy", "smoccupancypercent"),
+    ("tensor_active", "anytensorutilpercent"),
+    ("dram_active", "drambwutilpercent"),
+    ("fp64_active", "fp64utilpercent"),
+    ("fp32_active", "fp32utilpercent"),
+    ("fp16_active", "fp16utilpercent"),
+    ("int_active", "integerutil"),
+    ("pcie_tx_bytes", "pcietxpersec"),
+    ("pcie_rx_bytes", "pcierxpersec"),
+    ("nvlink_tx_bytes", "nvlinktotaltxpersec"),
+    ("nvlink_rx_bytes", "nvlinktotalrxpersec"),
+    // Its labels hold four counts, of which only one is of uncorrected errors since the last boot.
+    ("ignored", "eccerrors"),
+];
+
 /// The graphics engine's busy share stands in for utilisation, which MIG does not report.
 const ENGINE_ACTIVE: [&str; 4] =
     ["gract", "dcgmfiprofgrengineutilratio", "dcgmfiprofgrengineactive", "grengineactive"];
@@ -244,6 +269,9 @@ pub(super) fn translate(key: &str, dialect: Dialect) -> Option<(String, u8)> {
     }
     if let Some(field) = key.strip_prefix("dcgmfi") {
         return find(DCGM_FIELDS, field);
+    }
+    if let Some(found) = key.strip_prefix("nvidiagpu").and_then(|name| find(JOBSTATS, name)) {
+        return Some(found);
     }
     match dialect {
         Dialect::Plain => None,

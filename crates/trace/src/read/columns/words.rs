@@ -13,7 +13,7 @@ use crate::read::cell::unit::{Dimension, Unit, squash};
 const LABELS: &[(Role, &str)] = &[
     (
         Role::Index,
-        "index idx id gpu entity entityid number num no deviceindex deviceidx deviceid card minornumber device localrank rank",
+        "index idx id gpu entity entityid number num no deviceindex deviceidx deviceid card ordinal minornumber device localrank rank",
     ),
     (Role::Uuid, "uuid deviceuuid uniqueid"),
     (

@@ -58,8 +58,7 @@ pub(in crate::read) fn read(
                 let labels: Vec<_> =
                     labels.keys().zip(&texts).map(|(name, text)| (&name[..], &text[..])).collect();
                 let track = output.track(identify(&labels), Some(time_ns))?;
-                let owner = owner::of(name.as_bytes(), &labels);
-                let owner = owner.map(|owner| output.owners.id(track, owner)).transpose()?;
+                let owner = owner::of(name.as_bytes(), &labels, track, output)?;
                 *stream.insert(Stream { metric, track, owner })
             }
         };

@@ -122,8 +122,7 @@ impl ScrapeReader {
         }
         let pairs: Vec<_> = pairs(labels).collect();
         let track = output.track(identify(&pairs), time_ns)?;
-        let owner =
-            owner::of(metric, &pairs).map(|owner| output.owners.id(track, owner)).transpose()?;
+        let owner = owner::of(metric, &pairs, track, output)?;
         let found = Spelling { number: self.spellings.len(), track, owner };
         self.spelling_bytes += labels.len() + size_of::<(Vec<u8>, Spelling)>();
         self.spellings.insert(labels.to_vec(), found);

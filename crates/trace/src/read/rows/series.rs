@@ -11,7 +11,7 @@ use crate::read::columns::{Column, Dialect, Identity, Quantity, Role};
 use crate::read::error::{Outcome, Stop, excerpt, refuse};
 use crate::read::limits;
 use crate::read::output::{Output, Place};
-use crate::read::owners::OwnerId;
+use crate::read::owners::{OwnerGauge, OwnerId};
 use crate::read::screen::{self, Fault};
 
 const _: () = assert!(limits::GPUS <= 1 << u16::BITS);
@@ -32,6 +32,8 @@ pub(in crate::read) struct Metric {
     pub(super) number: usize,
     rank: u8,
     pub(in crate::read) names_gpu: bool,
+    /// Such a metric has no readings, and so no place among them.
+    gauge: Option<OwnerGauge>,
 }
 
 /// One metric of one GPU, under one owner.
@@ -87,6 +89,9 @@ impl Series {
     }
 
     fn learn(&mut self, name: &[u8], output: &Output) -> Outcome<Option<Metric>> {
+        if let gauge @ Some(_) = OwnerGauge::named(name) {
+            return Ok(Some(Metric { number: usize::MAX, rank: 0, names_gpu: true, gauge }));
+        }
         let text = String::from_utf8_lossy(name);
         let mut column = Column::parse(&text, Dialect::Plain);
         if column.gpu.is_none() && text.contains("\"\"") {
@@ -113,15 +118,19 @@ impl Series {
         if self.known.len() == limits::COLUMNS {
             refuse!("more than {} series about GPUs. Split the log by host.", limits::COLUMNS);
         }
-        let metric =
-            Metric { number: self.known.len(), rank: column.rank, names_gpu: column.names_gpu };
+        let metric = Metric {
+            number: self.known.len(),
+            rank: column.rank,
+            names_gpu: column.names_gpu,
+            gauge: None,
+        };
         self.known.push(Known { scale: ColumnScale::new(&column, quantity), gpu: column.gpu });
         self.metrics.insert(name.to_vec(), Some(metric));
         Ok(Some(metric))
     }
 
     pub(super) fn gpu_of(&self, metric: Metric) -> Option<&Identity> {
-        self.known[metric.number].gpu.as_ref()
+        self.known.get(metric.number)?.gpu.as_ref()
     }
 
     pub(in crate::read) fn add(
@@ -132,6 +141,17 @@ impl Series {
         place: Place,
         output: &mut Output,
     ) -> Outcome {
+        if let Some(gauge) = metric.gauge {
+            // Where the labels name the owner, the readings carry them too.
+            if owner.is_some() {
+                return Ok(());
+            }
+            let (owner, track) = (output.owners.of_gauge(track, gauge, cell)?, track as u16);
+            return self.hold(
+                Point { time_ns, value: 0.0, owner, track, quantity: None, rank: 0 },
+                output,
+            );
+        }
         let is_only_name = self.known[metric.number].gpu.is_none();
         let scale = &mut self.known[metric.number].scale;
         let (quantity, value) = scale.read(cell, self.mark, place, output).unzip();
@@ -202,7 +222,7 @@ impl Series {
     fn flush_before(&mut self, end_ns: i64, output: &mut Output) -> Outcome {
         self.points.sort_unstable_by_key(|point| (point.time_ns, point.track, Reverse(point.rank)));
         let closed = self.points.partition_point(|point| point.time_ns < end_ns);
-        let mut samples = Vec::new();
+        let (mut samples, mut owners) = (Vec::new(), Vec::new());
         for instant in self.points[..closed].chunk_by(|a, b| a.time_ns == b.time_ns) {
             samples.clear();
             for points in instant.chunk_by(|a, b| a.track == b.track) {
@@ -212,10 +232,10 @@ impl Series {
                     if let Some(quantity) = point.quantity {
                         readings.set(quantity, point.value);
                     }
-                    if let Some(owner) = point.owner {
-                        output.owners.see(owner, time_ns, output.emitted_ns(track))?;
-                    }
+                    owners.extend(point.owner.filter(|owner| !owners.contains(owner)));
                 }
+                output.owners.see_all(&owners, time_ns, output.emitted_ns(track))?;
+                owners.clear();
                 samples.push((track, readings.finish().clone()));
             }
             screen_instances(&mut samples, output);
