@@ -21,6 +21,8 @@ from pack import KEY, write
 from pack_fine import COUNTS, merged, rounded, rounded_with_carry
 
 UNUSED = ("hw_pcie", "hw_sm_cycles", "hw_tensor_cycles", "power_instant", "energy", "host")
+MAX_ROW_NS = 20_000_000
+"""A reader takes rows that are 50 ms apart for two bursts."""
 BUSY_COARSE_ROWS = 2000
 """Enough of a burst in which the card never paused."""
 
@@ -29,7 +31,8 @@ def packed_fine(fine: Any) -> Any:
     start_ns = fine.timestamp.iloc[0].value - int(fine.fine_ns.iloc[0])
     samples = numpy.round(fine.fine_ns / fine.fine_ns.quantile(0.01)).clip(1)
     fine = fine.assign(fine_ns=samples * round(fine.fine_ns.sum() / samples.sum()))
-    fine = merged(fine)
+    parts = fine.groupby(fine.fine_ns.cumsum() // MAX_ROW_NS)
+    fine = pandas.concat([merged(part) for _, part in parts], ignore_index=True)
     fine["fine_fma_inst"] = rounded(fine.fine_fma_inst, 7, 16)
     fine["fine_tensor_cycles"] = rounded_with_carry(fine.fine_tensor_cycles, 10, 64)
     ends_ns = start_ns + fine.fine_ns.astype("int64").cumsum()

@@ -117,7 +117,8 @@ def cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
         for node in NODES:
             start(node, "slurmd", "-D", "-N", node, ready="slurmd started")
         wait_for("idle nodes", lambda: answers("sinfo", "-h", "-o%D %t") == "2 idle\n")
-        run("sacctmgr", "--immediate", "add", "account", "vision")
+        # This version's `sacct --json` stops at a job that has no QOS.
+        run("sacctmgr", "--immediate", "add", "account", "vision", "qos=normal")
         run("sacctmgr", "--immediate", "add", "user", "root", "account=vision")
         wait_for(
             "the account", lambda: "Account=vision" in answers("scontrol", "show", "assoc_mgr")

@@ -177,7 +177,7 @@ struct Resource {
 }
 
 fn from_json(text: &str) -> Result<Vec<Record>, String> {
-    let foreign = |error| format!("not the output of `sacct --json`: {error}.");
+    let foreign = |error| format!("not the whole output of `sacct --json`: {error}. If sacct printed an error, save the output of: {COMMAND}");
     let Document { jobs } = serde_json::from_str(text).map_err(foreign)?;
     let record = |job: Job| {
         let generic = job.tres.allocated.iter().flatten().filter(|own| own.kind == "gres");
