@@ -13,6 +13,9 @@ from pathlib import Path
 from typing import Any
 
 CLASSES = {"training", "inference", "hpc", "mining", "rendering"}
+CORPUS = Path(__file__).parent.parent / "corpus"
+SPARES = [CORPUS / f"{run}.parquet" for run in ("nbody_fp64", "sha256d", "gemm_burn_bf16")]
+"""What `lab train` adds to a site that has too little work other than ML."""
 
 
 def link_site(table: Path, site: Path) -> None:
@@ -48,8 +51,9 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as site:
         link_site(options.table, Path(site))
-        report = subprocess.check_output([options.gpuwarden, "lab", "evaluate", site, "--json"])
-    verdicts = json.loads(report)["verdicts"]
+        command = [options.gpuwarden, "lab", "evaluate", "--json", site, *SPARES]
+        report = json.loads(subprocess.check_output(command))
+    verdicts = [own for own in report["verdicts"] if own["source"].startswith(site)]
     work = [own for own in verdicts if own["view"] == "recorded" and own["truth"] in CLASSES]
     splits = {"runs_held_out": "run", "families_held_out": "family"}
     scores = {key: score([v for v in work if v["split"] == split]) for key, split in splits.items()}

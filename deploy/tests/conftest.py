@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from site_under_test import DEPLOY, GPUWARDEN, ROOT, Site, running, wait_for
-from stories import write_story
+from stories import STORIES, write_story
 
 FIXTURES = ROOT / "crates/gpuwarden/tests/cli/fleet/fixtures"
 CERTIFICATE, KEY = FIXTURES / "test-only.crt", FIXTURES / "test-only.key"
@@ -69,7 +69,7 @@ def site(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Site]:
     secure = [f"--tls-cert={CERTIFICATE}", f"--tls-key={KEY}", f"--token-file={folder}/token"]
     with contextlib.ExitStack() as stack:
         prometheus, agents = start_prometheus(folder, stack), {}
-        for host in ["trainer", "solver"]:
+        for host in STORIES:
             command = [GPUWARDEN, "agent", "--listen=0", "--expect=inference", "--speed=8"]
             command += [f"--replay={write_story(host, folder)}", f"--out={folder}/out"]
             command += [f"--key={folder}/key", *(secure if host == "trainer" else [])]

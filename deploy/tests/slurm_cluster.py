@@ -59,7 +59,7 @@ class Cluster:
     folder: Path
 
     def submit(self, *flags: str) -> None:
-        run("sbatch", "--wait", "--account=vision", *flags, cwd=self.folder)
+        run("sbatch", "--wait", "--account=vision", "--qos=normal", *flags, cwd=self.folder)
 
     def sacct(self, *flags: str, **variables: str) -> Path:
         path = self.folder / "sacct.txt"
@@ -119,7 +119,7 @@ def cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
         wait_for("idle nodes", lambda: answers("sinfo", "-h", "-o%D %t") == "2 idle\n")
         # This version's `sacct --json` stops at a job that has no QOS.
         run("sacctmgr", "--immediate", "add", "account", "vision", "qos=normal")
-        run("sacctmgr", "--immediate", "add", "user", "root", "account=vision")
+        run("sacctmgr", "--immediate", "add", "user", "root", "account=vision", "defaultqos=normal")
         wait_for(
             "the account", lambda: "Account=vision" in answers("scontrol", "show", "assoc_mgr")
         )

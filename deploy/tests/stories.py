@@ -16,10 +16,6 @@ STORIES = {
         ("bert_large_train", {"user": AWKWARD}),
     ],
     "solver": [("nbody_fp64", {"user": "cy", "slurm_job": "81"})] * 4,
-    "offender": [
-        *[("bert_large_train", {"user": "cy", "slurm_job": "81"})] * 9,
-        ("idle_memory_held", {"user": "ada", "slurm_job": "82"}),
-    ],
 }
 
 

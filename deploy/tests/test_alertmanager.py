@@ -11,12 +11,11 @@ from typing import Any
 
 import pytest
 from site_under_test import DEPLOY, GPUWARDEN, running, wait_for
-from stories import write_story
 
 POLICY = """version = 1
 [[rule]]
 hosts = "offender"
-classes = "inference"
+classes = "idle"
 [[rule]]
 hosts = "honest"
 forbid = "mining"
@@ -48,15 +47,17 @@ def inbox(notices: list[Notice]) -> Iterator[str]:
         server.shutdown()
 
 
-def write_undecided_log(folder: Path) -> Path:
-    """Utilisation alone, which can neither show mining nor rule it out."""
-    log, start_s = folder / "honest.csv", 1_780_012_800
-    rows = (f"{start_s + second},GPU-honest,100\n" for second in range(700))
-    log.write_text("timestamp,gpu_uuid,gpu_utilization_pct\n" + "".join(rows))
-    times = {"start_ns": start_s * 10**9, "end_ns": (start_s + 700) * 10**9}
-    process = {"gpu_uuid": "GPU-honest", "pid": 7, "user": "bo", "slurm_job": "90", **times}
-    Path(f"{log}.meta.json").write_text(json.dumps({"format": 1, "processes": [process]}))
-    return log
+def write_log(path: Path, jobs: list[tuple[str, str, int]]) -> Path:
+    """Each job is a user, an id and its seconds. Utilisation alone shows work, and not its class."""
+    rows, processes, now_s = ["timestamp,gpu_uuid,gpu_utilization_pct"], [], 1_780_012_800
+    for pid, (user, job, seconds) in enumerate(jobs, 1):
+        rows += [f"{now_s + second},GPU-0,100" for second in range(seconds)]
+        times = {"start_ns": now_s * 10**9, "end_ns": (now_s + seconds - 2) * 10**9}
+        processes.append({"gpu_uuid": "GPU-0", "pid": pid, "user": user, "slurm_job": job, **times})
+        now_s += seconds
+    path.write_text("\n".join(rows) + "\n")
+    Path(f"{path}.meta.json").write_text(json.dumps({"format": 1, "processes": processes}))
+    return path
 
 
 @pytest.fixture(scope="module")
@@ -88,9 +89,11 @@ def notices(tmp_path_factory: pytest.TempPathFactory) -> Iterator[list[Notice]]:
         }
         start_server("prometheus", json.dumps(config), f"--storage.tsdb.path={folder}/tsdb")
         (folder / "policy.toml").write_text(POLICY)
-        # The offender's alert lasts for 40 s of this replay, and Prometheus finds it within 10.
-        replays = {"offender": (write_story("offender", folder), 8)}
-        replays["honest"] = (write_undecided_log(folder), 1000)
+        # The offender's alert lasts for 40 s, and Prometheus finds it within 10. The next job's
+        # work is too short for one of its own.
+        offence = write_log(folder / "offender.csv", [("cy", "81", 455), ("ada", "82", 30)])
+        undecided = write_log(folder / "honest.csv", [("bo", "90", 700)])
+        replays = {"offender": (offence, 10), "honest": (undecided, 1000)}
         agent, agents = [GPUWARDEN, "agent", "--listen=0", f"--policy={folder}/policy.toml"], []
         for host, (log, speed) in replays.items():
             flags = [f"--host={host}", f"--replay={log}", f"--speed={speed}"]
@@ -107,7 +110,7 @@ def test_a_breach_pages_with_its_job_and_ends_with_it(notices: list[Notice]) -> 
     wait_for("the end of the alert", lambda: any(own.status == "resolved" for own in breaches()))
     names = ["owner_user", "owner_job", "class"]
     seen = [(own.receiver, own.status, *map(own.labels.get, names)) for own in breaches()]
-    assert seen == [("pager", state, "cy", "81", "training") for state in ["firing", "resolved"]]
+    assert seen == [("pager", state, "cy", "81", "busy") for state in ["firing", "resolved"]]
 
 
 def test_undecided_work_pages_nobody(notices: list[Notice]) -> None:
