@@ -11,6 +11,8 @@ use serde::Serialize;
 const MAX_OWNERS: usize = 128;
 /// An owner's history is made coarser to stay within this.
 const MAX_SPANS: usize = 64;
+/// A verdict turns to idle within this time of the last process's end.
+pub(crate) const IDLE_LAG_S: f64 = 60.0;
 /// An owner's series end this long after its last process does.
 const SHOWN_NS: i64 = 600 * crate::SECOND_NS;
 
@@ -82,6 +84,10 @@ pub(crate) struct Accounts {
     pub(crate) gap_s: f64,
     /// Since when it has been read without a gap, and has been idle with no process on it.
     pub(crate) free_since_ns: Option<i64>,
+    /// The end of the latest time in which any job may have used it unseen, and the length so far of
+    /// the present work without a process.
+    pub(crate) unattributed_ns: Option<i64>,
+    unowned_s: f64,
     pub(crate) by_class: ByClass,
     pub(crate) by_owner: BTreeMap<Owner, OwnerTotals>,
 }
@@ -130,6 +136,11 @@ impl Accounts {
         }
         let is_free = span.class == Verdict::Is(Class::Idle) && span.allocated != Some(true);
         self.free_since_ns = self.free_since_ns.or(Some(span.start_ns)).filter(|_| is_free);
+        self.unowned_s =
+            if span.tenants.is_empty() && !is_free { self.unowned_s + span.seconds() } else { 0.0 };
+        if self.unowned_s > IDLE_LAG_S || span.tenants.iter().any(|tenant| tenant.job().is_none()) {
+            self.unattributed_ns = Some(span.end_ns);
+        }
         if self.by_owner.len() > MAX_OWNERS {
             let oldest_ns = self.by_owner.values().map(|own| own.seen_ns).min();
             self.by_owner.retain(|_, own| Some(own.seen_ns) != oldest_ns);

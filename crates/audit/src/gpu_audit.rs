@@ -1,7 +1,9 @@
 //! What one card did. The fields are the JSON keys.
 
+use std::sync::Arc;
+
 use gpuwarden_detect::Verdict;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::fleet::Card;
 use crate::owner::Owner;
@@ -12,11 +14,15 @@ use crate::totals::{Prices, Totals, coverage, totals_by};
 #[derive(Debug, Serialize)]
 pub struct ByOwner {
     /// The owner.
-    #[serde(flatten)]
-    pub owner: Owner,
+    #[serde(flatten, serialize_with = "shared")]
+    pub owner: Arc<Owner>,
     /// Its totals.
     #[serde(flatten)]
     pub totals: Totals,
+}
+
+fn shared<S: Serializer>(owner: &Arc<Owner>, out: S) -> Result<S::Ok, S::Error> {
+    Owner::serialize(owner, out)
 }
 
 /// The totals of one verdict and one owner on one card.
@@ -51,10 +57,10 @@ pub struct GpuAudit {
 impl GpuAudit {
     pub(crate) fn of(card: Card, status: Option<Status>, prices: Prices) -> Self {
         let (total, gap_hours) = (Totals::of(&card.slices, prices), card.gap_seconds() / 3600.0);
-        let lines = totals_by(card.slices.iter(), |slice| (slice.verdict, &*slice.owner), prices);
+        let lines = totals_by(card.slices.iter(), |slice| (slice.verdict, &slice.owner), prices);
         let lines = Vec::from_iter(lines.map(|((class, owner), totals)| Line {
             class,
-            owned: ByOwner { owner: owner.clone(), totals },
+            owned: ByOwner { owner: Arc::clone(owner), totals },
         }));
         Self { card, status, coverage: coverage(total.hours, gap_hours), gap_hours, total, lines }
     }

@@ -68,7 +68,7 @@ impl Audit {
         let total = Totals::of(slices(), prices);
         let by_class = totals_by(slices(), |slice| slice.verdict, prices);
         let by_class = by_class.map(|(class, totals)| ByClass { class, totals }).collect();
-        let by_owner = totals_by(slices(), |slice| &*slice.owner, prices);
+        let by_owner = totals_by(slices(), |slice| &slice.owner, prices);
         let mut by_owner = Vec::from_iter(
             by_owner.map(|(owner, totals)| ByOwner { owner: owner.clone(), totals }),
         );

@@ -225,7 +225,7 @@ fn is_stalled(rows: &[Sample], time: TimeUse) -> bool {
     let quiet = [Signal::HwDramRead, Signal::HwDramWrite, Signal::HwTensor];
     1.0 - time.paused_share >= STALL_MIN_RESIDENT_SHARE
         && time.us_per_launch >= MIN_PAUSE_US
-        && quiet.iter().all(|&signal| is_at_most(signal, STALL_MAX_BANDWIDTH_PCT.into()))
+        && quiet.iter().all(|&signal| is_at_most(signal, STALL_MAX_BANDWIDTH_PCT))
         && is_at_most(Signal::HwInst, STALL_MAX_INST_PCT)
         // FP64 on a card with few such units is hard work at a low rate of instructions.
         && mean(rows.iter(), Signal::HwFp64).is_none_or(|pct| pct <= STALL_MAX_INST_PCT)

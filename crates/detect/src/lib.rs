@@ -50,6 +50,7 @@ mod jobs;
 mod kernels;
 mod model;
 mod peaks;
+mod time;
 mod verdict;
 mod windows;
 
@@ -64,8 +65,8 @@ pub use engine::{Classifier, LiveVerdict, is_polled, observe};
 pub use fine::{FineExample, GemmSize, Gradient, Step, StepKernel, Twins, gemm_sizes};
 pub use groups::{Group, Grouper, Shared};
 pub use jobs::Tenancy;
-pub use kernels::{KernelSummary, KernelTotal};
+pub use kernels::{KernelSummary, KernelTotal, goes_backward};
 pub use model::{Example, FineFit, Model, ModelError, Observation, SiteClass, SiteRun};
 pub use peaks::{Precisions, TensorPeak};
-pub use verdict::rules::{STALL_MAX_BANDWIDTH_PCT, STALL_MAX_POWER_PCT, STALL_MIN_LOAD_PCT};
+pub use verdict::rules::is_stalled;
 pub use verdict::{BurstEvidence, FineEvidence, Report, Segment};

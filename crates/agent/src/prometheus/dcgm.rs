@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use gpuwarden_audit::Tenant;
 use gpuwarden_trace::read::{Loss, Options, Source};
-use gpuwarden_trace::{Gpu, Metadata, ProcessSpan, Sample, Track};
+use gpuwarden_trace::{Gpu, GpuStream, Metadata, ProcessSpan, Sample};
 
 use crate::SECOND_NS;
 
@@ -43,7 +43,7 @@ pub(super) fn names() -> Vec<String> {
 pub(super) struct Exporters<'m> {
     source: &'m str,
     options: &'m Options,
-    sink: &'m mut dyn FnMut(&Track, &Sample),
+    sink: &'m mut dyn FnMut(&GpuStream, &Sample),
     /// The UUIDs of the cards that agents speak for.
     watched: HashSet<String>,
     tracks: HashMap<Gpu, Followed>,
@@ -54,7 +54,7 @@ pub(super) struct Exporters<'m> {
 
 /// One GPU over all pages.
 struct Followed {
-    track: Track,
+    track: GpuStream,
     latest_ns: i64,
 }
 
@@ -70,7 +70,7 @@ impl<'m> Exporters<'m> {
     pub(super) fn new(
         source: &'m str,
         options: &'m Options,
-        sink: &'m mut dyn FnMut(&Track, &Sample),
+        sink: &'m mut dyn FnMut(&GpuStream, &Sample),
         watched: HashSet<String>,
     ) -> Self {
         let (tracks, stays) = Default::default();
@@ -82,8 +82,10 @@ impl<'m> Exporters<'m> {
         let read = page.read(self.options, &mut |track, sample| {
             if !track.gpu.uuid.as_ref().is_some_and(|uuid| self.watched.contains(uuid)) {
                 let number = self.tracks.len();
-                let first =
-                    || Followed { track: Track { number, ..track.clone() }, latest_ns: i64::MIN };
+                let first = || Followed {
+                    track: GpuStream { number, ..track.clone() },
+                    latest_ns: i64::MIN,
+                };
                 let own = self.tracks.entry(track.gpu.clone()).or_insert_with(first);
                 if sample.time_ns > own.latest_ns {
                     own.latest_ns = sample.time_ns;

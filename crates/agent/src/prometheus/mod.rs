@@ -14,7 +14,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use gpuwarden_audit::{Log, Loss, Meter};
 use gpuwarden_trace::read::Options;
-use gpuwarden_trace::{Sample, Track};
+use gpuwarden_trace::{GpuStream, Sample};
 
 pub use self::dcgm::Exported;
 use self::dcgm::Exporters;
@@ -52,7 +52,8 @@ pub fn read(query: &Query, options: &Options, mut meter: Meter) -> Result<Histor
     let mut last_scrape_ns = own.map_err(failed)?;
     let sightless = ledgers.sightless();
     let (mut logs, models) = ledgers.finish(&source);
-    let watched = HashSet::from_iter(logs.iter().filter_map(|log| log.gpu.uuid.clone()));
+    let live = logs.iter().filter(|log| !log.is_replay);
+    let watched = HashSet::from_iter(live.filter_map(|log| log.gpu.uuid.clone()));
     let stock =
         exported(&mut server, options, &mut |track, sample| meter.push(track, sample), watched)?;
     let (used_meter, mut losses) = (stock.is_some(), Vec::new());
@@ -75,7 +76,7 @@ pub fn read(query: &Query, options: &Options, mut meter: Meter) -> Result<Histor
 /// Hands `sink` every reading that the server has from dcgm-exporter or Jobstats' exporter.
 pub fn read_exporters(
     query: &Query,
-    sink: &mut dyn FnMut(&Track, &Sample),
+    sink: &mut dyn FnMut(&GpuStream, &Sample),
 ) -> Result<Exported, Error> {
     let cause = "it has no DCGM_FI_ or nvidia_gpu_ readings of that time. Check --since and --label. \
         For agents' verdicts, use `gpuwarden audit --prometheus`.";
@@ -86,7 +87,7 @@ pub fn read_exporters(
 fn exported(
     server: &mut Server,
     options: &Options,
-    sink: &mut dyn FnMut(&Track, &Sample),
+    sink: &mut dyn FnMut(&GpuStream, &Sample),
     watched: HashSet<String>,
 ) -> Result<Option<Exported>, Error> {
     let source = server.query.source();

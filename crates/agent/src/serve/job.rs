@@ -10,8 +10,8 @@ use gpuwarden_trace::Gpu;
 use serde::Serialize;
 
 use crate::status::GpuStatus;
-use crate::tally::{ByClass, Tally};
-use crate::{SECOND_NS, Status};
+use crate::tally::{ByClass, IDLE_LAG_S, Tally};
+use crate::{SECOND_NS, Status, seconds};
 
 const TEXT_WIDTH: usize = 100;
 
@@ -111,8 +111,7 @@ impl Allocation {
             else {
                 continue;
             };
-            // A verdict turns to idle a moment after the last process has gone.
-            if free_ns <= from_ns.saturating_add(60 * SECOND_NS) && from_ns.max(free_ns) < now_ns {
+            if seconds(from_ns, free_ns) <= IDLE_LAG_S && from_ns.max(free_ns) < now_ns {
                 let mut span = Span::new(from_ns.max(free_ns), now_ns, Verdict::Is(Class::Idle));
                 let mut tenant = Tenant::default();
                 tenant.slurm_job = Some(id.to_owned());
@@ -121,8 +120,13 @@ impl Allocation {
             }
         }
         unused.truncate(allocated.saturating_sub(opened));
-        // If fewer were free than it did not open, then it worked on some in a way that was not seen.
-        left.extend(Some(unused).filter(|own| opened + own.len() >= allocated).unwrap_or_default());
+        // It may have worked unseen if too few were free, or if some work had no job, as without cgroups.
+        let is_sure = counted(status).all(|own| own.accounts.unattributed_ns <= start_ns);
+        left.extend(
+            Some(unused)
+                .filter(|own| is_sure && opened + own.len() >= allocated)
+                .unwrap_or_default(),
+        );
         left
     }
 }

@@ -1,5 +1,6 @@
 //! Cuts one GPU's verdicts into slices, and measures each.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use gpuwarden_detect::{Class, Report, Verdict};
@@ -10,6 +11,7 @@ use super::owners::Owners;
 use super::stall::MIN_STALL_S;
 use crate::levels::BurstCounts;
 use crate::log::Log;
+use crate::owner::Owner;
 use crate::pace::MIN_GAP_NS;
 use crate::readings::Readings;
 use crate::slice::Slice;
@@ -35,6 +37,7 @@ pub(super) fn log(
     source: &str,
     report: &Report,
     metadata: &Metadata,
+    owners: &mut BTreeSet<Arc<Owner>>,
 ) -> Log {
     meters.flush();
     meters.departures.sort_by_key(|run| run.time);
@@ -67,7 +70,7 @@ pub(super) fn log(
     let described = IntervalSet::from_iter(meters.described);
     let stalls = meters.stalled.finish().above(0.0);
     let changes = Changes {
-        owners: Owners::of(own, meters.row_pace.usual_ns()),
+        owners: Owners::of(own, meters.row_pace.usual_ns(), owners),
         owners_hold_it: report.mig_instance == instance,
         held: memory.map(|series| series.above(HELD_MB)).unwrap_or_default(),
         stalled: stalls.within(whole).filter(|time| time.seconds() >= MIN_STALL_S).collect(),
@@ -100,7 +103,7 @@ pub(super) fn log(
         }
     }
     log.pace_s = log.slices.iter().map(Slice::seconds).sum::<f64>() / report.samples as f64;
-    log.carries_over = true;
+    (log.carries_over, log.is_replay) = (true, metadata.replay);
     log
 }
 

@@ -12,7 +12,7 @@ mod owners;
 mod stall;
 
 use gpuwarden_detect::{Classifier, Model};
-use gpuwarden_trace::{Metadata, Sample, Track};
+use gpuwarden_trace::{GpuStream, Metadata, Sample};
 
 pub use self::accumulator::SpanAccumulator;
 use self::gpu::GpuMeters;
@@ -53,7 +53,7 @@ impl<'m> Meter<'m> {
     }
 
     /// Takes in a sample.
-    pub fn push(&mut self, track: &Track, sample: &Sample) {
+    pub fn push(&mut self, track: &GpuStream, sample: &Sample) {
         self.classifier.push(track, sample);
         if self.gpus.len() <= track.number {
             self.gpus.resize_with(track.number + 1, || None);
@@ -67,6 +67,8 @@ impl<'m> Meter<'m> {
     pub fn finish(mut self, source: &str, metadata: &Metadata) -> Vec<Log> {
         self.classifier.set_process_spans(&metadata.processes);
         let gpus = self.gpus.into_iter().flatten().zip(self.classifier.finish());
-        gpus.map(|(meters, report)| cut::log(meters, source, &report, metadata)).collect()
+        let mut owners = std::collections::BTreeSet::new();
+        gpus.map(|(meters, report)| cut::log(meters, source, &report, metadata, &mut owners))
+            .collect()
     }
 }

@@ -1,6 +1,6 @@
 //! Who had a process on a GPU, and when.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gpuwarden_trace::ProcessSpan;
@@ -23,8 +23,13 @@ pub(super) struct Change {
 }
 
 impl Owners {
-    /// `pace_ns` is the usual time between the GPU's readings.
-    pub(super) fn of<'a>(spans: impl Iterator<Item = &'a ProcessSpan>, pace_ns: i64) -> Self {
+    /// `pace_ns` is the usual time between the GPU's readings. `known` has one copy of each owner,
+    /// which the source's GPUs share.
+    pub(super) fn of<'a>(
+        spans: impl Iterator<Item = &'a ProcessSpan>,
+        pace_ns: i64,
+        known: &mut BTreeSet<Arc<Owner>>,
+    ) -> Self {
         let mut spans = Vec::from_iter(spans.filter(|span| span.start_ns <= span.end_ns));
         spans.sort_by_key(|span| span.start_ns);
         let mut events = Vec::new();
@@ -39,7 +44,12 @@ impl Owners {
             let before = running.clone();
             together.iter().for_each(|(_, by, process)| *running.entry(process).or_default() += by);
             running.retain(|_, count| *count > 0);
-            let owner = || Arc::new(running.keys().map(|(_, tenant)| tenant.clone()).collect());
+            let owner = || {
+                let owner = Owner::from_iter(running.keys().map(|(_, tenant)| tenant.clone()));
+                let shared = known.get(&owner).cloned().unwrap_or_else(|| Arc::new(owner));
+                known.insert(Arc::clone(&shared));
+                shared
+            };
             let owner = (!running.is_empty()).then(owner);
             job += usize::from(!running.keys().any(|own| before.contains_key(own)));
             changes.push(Change { time_ns: together[0].0, owner, job });

@@ -58,6 +58,9 @@ impl Accounting {
                 }
                 let owner = named.entry((slice.owner.tenants.clone(), records));
                 let owner = owner.or_insert_with_key(|(tenants, records)| {
+                    if let &[Some(only)] = &records[..] {
+                        return self.0[only].owner();
+                    }
                     let tenant = |(own, at): (&Tenant, &Option<usize>)| {
                         at.map_or(own.clone(), |at| self.0[at].tenant())
                     };
@@ -113,8 +116,6 @@ fn allocate(card: &mut Card, mut records: Vec<&Record>) {
         return;
     }
     records.sort_by_key(|record| record.time);
-    let owners =
-        Vec::from_iter(records.iter().map(|own| Arc::new(Owner::from_iter([own.tenant()]))));
     let allocated = IntervalSet::from_iter(records.iter().map(|record| record.time));
     let mut slices = Vec::new();
     for slice in card.take_slices() {
@@ -126,13 +127,9 @@ fn allocate(card: &mut Card, mut records: Vec<&Record>) {
         let begun = records.partition_point(|record| record.time.start_ns < slice.end_ns);
         // Should two records overlap, the later one has the card.
         let mut rest = slice.time();
-        for (record, owner) in records[..begun].iter().zip(&owners).rev() {
+        for record in records[..begun].iter().rev() {
             let Some(time) = record.time.intersection(rest) else { continue };
-            slices.push(Slice {
-                owner: Arc::clone(owner),
-                is_held: Some(true),
-                ..slice.part(time)
-            });
+            slices.push(Slice { owner: record.owner(), is_held: Some(true), ..slice.part(time) });
             rest.end_ns = time.start_ns;
         }
     }

@@ -7,6 +7,7 @@
 //! A site's model also knows that site's own workloads, in `familiar`.
 
 mod calibrated;
+mod example;
 mod familiar;
 mod file;
 mod fit;
@@ -17,10 +18,11 @@ use gpuwarden_trace::Sample;
 use serde::{Deserialize, Serialize};
 
 use self::calibrated::CalibratedForest;
+pub use self::example::{Example, Observation};
 use self::familiar::Familiar;
 pub use self::familiar::{SiteClass, SiteRun};
 pub use self::file::ModelError;
-pub use self::fit::{Example, FineFit, Observation};
+pub use self::fit::FineFit;
 use crate::burst::{Nets, mix::Mix};
 use crate::cards;
 use crate::class::{Class, Probabilities, Verdict};

@@ -7,7 +7,7 @@ use crate::class::{Class, LEARNED, Probabilities, Verdict, probability};
 use crate::diagnosis::Diagnosis;
 use crate::fine::Analysis;
 use crate::model::{Model, PRIOR};
-use crate::windows::Span;
+use crate::time::Span;
 
 /// What the slower tiers, the mix of units and the reader each count for in the odds of ML. They were
 /// set on the corpus's open families while held out.

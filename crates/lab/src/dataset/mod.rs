@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use gpuwarden_detect::{Class, Example, Model, Observation, SiteRun, Specimen, bursts_in};
 use gpuwarden_trace::read::Source;
-use gpuwarden_trace::{Phase, Sample, Track};
+use gpuwarden_trace::{GpuStream, Phase, Sample};
 use rayon::prelude::*;
 
 pub(crate) use self::folder::{Folder, Recording, read_tracks};
@@ -33,7 +33,7 @@ pub(crate) struct Labelled {
     pub(crate) is_free: bool,
     pub(crate) known: Known,
     pub(crate) source: Source,
-    pub(crate) track: Track,
+    pub(crate) track: GpuStream,
     observations: Vec<Observation>,
     /// Empty unless it is the site's own work: no plan made it, and nobody else published it.
     site_observations: Vec<Observation>,
@@ -94,7 +94,7 @@ impl Dataset {
         };
         let is_short = |ml| {
             let families = self.runs.iter().filter(|run| is_on(run, ml)).map(|run| &run.family);
-            families.collect::<BTreeSet<_>>().len() < Model::FEWEST_FAMILIES
+            families.collect::<BTreeSet<_>>().len() < Model::MIN_FAMILIES
         };
         let (lacks_ml, before) = (is_short(true), self.runs.len());
         if lacks_ml != is_short(false) {
@@ -140,11 +140,11 @@ impl Dataset {
         self.fit_without(seed, None, |_| false)
     }
 
-    /// A `lender` gives its nets, and must not have seen what is held out.
+    /// A `nets_without` gives its nets, and must not have seen what is held out.
     pub(crate) fn fit_without(
         &self,
         seed: u64,
-        lender: Option<&Model>,
+        nets_without: Option<&Model>,
         is_held_out: impl Fn(&Labelled) -> bool,
     ) -> Result<Model, Error> {
         let runs = self.runs.iter().filter(|run| run.is_fitted() && !is_held_out(run));
@@ -163,8 +163,10 @@ impl Dataset {
             bursts: &run.bursts,
         });
         let examples = Vec::from_iter(examples);
-        let model = lender
-            .map_or_else(|| Model::fit(&examples, seed), |lender| lender.refit(&examples, seed))?;
+        let model = nets_without.map_or_else(
+            || Model::fit(&examples, seed),
+            |nets_without| nets_without.refit(&examples, seed),
+        )?;
         Ok(model.with_site(&Vec::from_iter(site))?)
     }
 }
@@ -202,7 +204,7 @@ impl Folder {
             layers: label.layers.or(truth.layers.map(f64::from)),
             tensor_tflops: label.tensor_tflops.or(flops.map(|(work, rate)| work * rate / 1e12)),
         };
-        let run = |(track, samples): (Track, Vec<Sample>)| Labelled {
+        let run = |(track, samples): (GpuStream, Vec<Sample>)| Labelled {
             set: set.clone(),
             class,
             is_sealed,

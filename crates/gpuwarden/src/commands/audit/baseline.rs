@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use gpuwarden_audit::{Baseline, KnownWork};
-use gpuwarden_trace::{Metadata, Sample, Track};
+use gpuwarden_trace::{GpuStream, Metadata, Sample};
 
 use super::files;
 use crate::commands::classify::logs::{self, Sink};
@@ -15,7 +15,7 @@ use crate::output::{self, count};
 impl Sink for KnownWork {
     type Gpu = Self;
 
-    fn push(&mut self, track: &Track, sample: &Sample) {
+    fn push(&mut self, track: &GpuStream, sample: &Sample) {
         KnownWork::push(self, track, sample);
     }
 
@@ -28,6 +28,7 @@ pub(super) fn save(
     paths: &[PathBuf],
     flags: &LogFlags,
     out: &Path,
+    force: bool,
     json: bool,
 ) -> anyhow::Result<ExitCode> {
     let (work, sources) = logs::read_all(paths, flags.options(), KnownWork::default);
@@ -36,7 +37,7 @@ pub(super) fn save(
         "the logs hold no whole window of work. A baseline needs over 30 s of it, with utilisation and one more signal.",
     )?;
     let text = baseline.to_json()?;
-    files::write(out, |file| file.write_all(text.as_bytes()), &sources)?;
+    files::write(out, |file| file.write_all(text.as_bytes()), &sources, force)?;
     if json {
         output::json(&fit)?;
         return Ok(ExitCode::SUCCESS);

@@ -50,7 +50,12 @@ impl Out {
         }
     }
 
-    pub(super) fn write(&self, report: &Report, view: &ViewFlags) -> anyhow::Result<()> {
+    pub(super) fn write(
+        &self,
+        report: &Report,
+        view: &ViewFlags,
+        force: bool,
+    ) -> anyhow::Result<()> {
         let job = view.job.as_ref().and(report.audit.jobs.by_job.first());
         let contents = match self.format {
             Format::Html => match job {
@@ -62,14 +67,14 @@ impl Out {
                 let fill = |out: &mut dyn Write| {
                     Ok(serde_json::to_writer_pretty(out, &output::versioned(report))?)
                 };
-                return write(&self.path, fill, report.sources);
+                return write(&self.path, fill, report.sources, force);
             }
             Format::Csv => match job.map(|_| By::Job).or(view.by) {
                 Some(by) => csv_by(report.audit, by),
                 None => csv(report.audit),
             },
         };
-        write(&self.path, |out| out.write_all(contents.as_bytes()), report.sources)
+        write(&self.path, |out| out.write_all(contents.as_bytes()), report.sources, force)
     }
 }
 
@@ -78,6 +83,7 @@ pub(super) fn write(
     path: &Path,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     sources: &[Account],
+    force: bool,
 ) -> anyhow::Result<()> {
     let name = path.display();
     if let Ok(real) = path.canonicalize() {
@@ -86,7 +92,7 @@ pub(super) fn write(
             bail!("{name} is one of the logs. Choose another name.");
         }
     }
-    disk::write_with(path, true, fill)?;
+    disk::write_with(path, force, fill)?;
     output::note(format_args!("Wrote {name}."));
     Ok(())
 }

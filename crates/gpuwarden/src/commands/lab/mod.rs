@@ -1,6 +1,7 @@
 //! `lab`: corpora and models.
 
 mod agent_labels;
+mod bench;
 mod calibrate;
 mod corpus;
 mod coverage;

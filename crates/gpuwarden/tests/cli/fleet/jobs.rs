@@ -56,6 +56,18 @@ fn gpus_that_a_job_never_opened_count_only_on_the_schedulers_word() {
 }
 
 #[test]
+fn a_free_gpu_is_not_charged_to_a_job_that_may_have_worked_unseen_on_another() {
+    let machine = Machine::new();
+    let free = log(0..900, |_| FREE).replace("node1,0,", "node1,1,");
+    let busy = log(0..900, |_| BUSY);
+    let rows = busy.lines().zip(free.lines()).flat_map(<[_; 2]>::from).skip(1);
+    machine.write("a.csv", Vec::from_iter(rows).join("\n") + "\n");
+    let agent = Agent::after(&machine, "a.csv");
+    assert_eq!(agent.json("/v1/gpus")["gpus"][1]["class"], "idle");
+    assert_eq!(agent.ask(&format!("/v1/jobs/8?gpus=1&start={}", START_S + 100), &[]).0, 404);
+}
+
+#[test]
 fn an_alert_lasts_through_its_jobs_processes_and_ends_when_another_job_comes() {
     let processes = [("7", 0, 198), ("7", 200, 398), ("8", 400, 420)];
     let machine = with_jobs(&log(0..420, |_| BUSY), &processes);
