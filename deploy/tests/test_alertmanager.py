@@ -48,7 +48,7 @@ def inbox(notices: list[Notice]) -> Iterator[str]:
 
 
 def write_log(path: Path, jobs: list[tuple[str, str, int]]) -> Path:
-    """Each job is a user, an id and its seconds. Utilisation alone shows work, and not its class."""
+    """Each job is a user, an id and its seconds. Utilisation shows work, and not its class."""
     rows, processes, now_s = ["timestamp,gpu_uuid,gpu_utilization_pct"], [], 1_780_012_800
     for pid, (user, job, seconds) in enumerate(jobs, 1):
         rows += [f"{now_s + second},GPU-0,100" for second in range(seconds)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuwarden_detect::{Anatomy, Bottleneck, Sign, Step};
+use gpuwarden_detect::{Anatomy, Bottleneck, Fault, Sign, Step};
 
 /// Each fact that could be told, after its heading.
 pub fn facts(anatomy: &Anatomy) -> Vec<(&'static str, String)> {
@@ -27,7 +27,9 @@ pub fn facts(anatomy: &Anatomy) -> Vec<(&'static str, String)> {
         Sign::Idle => "Next to nothing ran.".to_owned(),
         _ => "No backward pass shows, and none is ruled out.".to_owned(),
     };
-    let bottleneck = anatomy.bottleneck.map(|bottleneck| match bottleneck {
+    // A diagnosis of waiting says better why the SMs are idle.
+    let waits = anatomy.findings.iter().flatten().any(|own| own.kind != Fault::NoTensorCores);
+    let bottleneck = anatomy.bottleneck.filter(|_| !waits).map(|bottleneck| match bottleneck {
         Bottleneck::Compute => "compute: the SMs' arithmetic is nearest to its peak",
         Bottleneck::Memory => "memory: DRAM is nearest to its peak",
         Bottleneck::Cache => "cache: L2 is nearest to its peak",
