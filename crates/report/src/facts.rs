@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuwarden_detect::{Anatomy, Bottleneck, Sign, Step};
+use gpuwarden_detect::{Anatomy, Bottleneck, Fault, Sign, Step};
 
 /// Each fact that could be told, after its heading.
 pub fn facts(anatomy: &Anatomy) -> Vec<(&'static str, String)> {
@@ -27,7 +27,9 @@ pub fn facts(anatomy: &Anatomy) -> Vec<(&'static str, String)> {
         Sign::Idle => "Next to nothing ran.".to_owned(),
         _ => "No backward pass shows, and none is ruled out.".to_owned(),
     };
-    let bottleneck = anatomy.bottleneck.map(|bottleneck| match bottleneck {
+    // A diagnosis of waiting says better why the SMs are idle.
+    let waits = anatomy.findings.iter().flatten().any(|own| own.kind != Fault::NoTensorCores);
+    let bottleneck = anatomy.bottleneck.filter(|_| !waits).map(|bottleneck| match bottleneck {
         Bottleneck::Compute => "compute: the SMs' arithmetic is nearest to its peak",
         Bottleneck::Memory => "memory: DRAM is nearest to its peak",
         Bottleneck::Cache => "cache: L2 is nearest to its peak",
@@ -58,7 +60,13 @@ pub fn facts(anatomy: &Anatomy) -> Vec<(&'static str, String)> {
             }),
         ),
     ];
-    all.into_iter().filter_map(|(heading, fact)| Some((heading, fact?))).collect()
+    let diagnosis = anatomy.findings.iter().flatten().flat_map(|own| {
+        [
+            ("Diagnosis", format!("{}. {}", own.kind.name(), own.evidence)),
+            ("Advice", own.advice.to_owned()),
+        ]
+    });
+    all.into_iter().filter_map(|(heading, fact)| Some((heading, fact?))).chain(diagnosis).collect()
 }
 
 pub(crate) fn flops(count: f64) -> String {
@@ -83,15 +91,13 @@ fn kernels(step: &Step) -> String {
 }
 
 fn mirror(step: &Step) -> Option<String> {
-    let mut parts =
-        vec![format!("{} forward GEMMs have twins in the backward pass", step.twins.len())];
-    if step.frozen_share? > 0.5 {
-        parts.push("most have only one, so their weights are frozen".to_owned());
-    }
-    if step.recomputes? {
-        parts.push("layers run forward again there, as with checkpointing".to_owned());
-    }
-    Some(parts.join("; "))
+    let twins = Some(step.twins.len()).filter(|&count| count > 0)?;
+    let ratio =
+        step.backward_ratio.map(|ratio| format!(", which does {ratio:.1} times the arithmetic"));
+    Some(format!(
+        "{twins} forward GEMMs have twins in the backward pass{}",
+        ratio.unwrap_or_default()
+    ))
 }
 
 /// Where an iteration's time goes. The card waits whenever no kernel runs.

@@ -1,5 +1,6 @@
 //! Cuts one GPU's verdicts into slices, and measures each.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use gpuwarden_detect::{Class, Report, Verdict};
@@ -8,7 +9,9 @@ use gpuwarden_trace::{Clock, Metadata, Signal};
 use super::gpu::{Departure, GpuMeters, HELD_MB};
 use super::owners::Owners;
 use super::stall::MIN_STALL_S;
+use crate::levels::BurstCounts;
 use crate::log::Log;
+use crate::owner::Owner;
 use crate::pace::MIN_GAP_NS;
 use crate::readings::Readings;
 use crate::slice::Slice;
@@ -34,6 +37,7 @@ pub(super) fn log(
     source: &str,
     report: &Report,
     metadata: &Metadata,
+    owners: &mut BTreeSet<Arc<Owner>>,
 ) -> Log {
     meters.flush();
     meters.departures.sort_by_key(|run| run.time);
@@ -56,12 +60,17 @@ pub(super) fn log(
         power_w: vec![meters.mean_w.finish(), meters.instant_w.finish()],
         tensor_hz: meters.tensor_hz.finish(),
         levels: levels.collect(),
+        bursts: report
+            .diagnoses
+            .iter()
+            .map(|own| (own.time_ns, BurstCounts::one(own.fault)))
+            .collect(),
     };
     let memory = readings.level(Signal::MemUsed);
     let described = IntervalSet::from_iter(meters.described);
     let stalls = meters.stalled.finish().above(0.0);
     let changes = Changes {
-        owners: Owners::of(own, meters.row_pace.usual_ns()),
+        owners: Owners::of(own, meters.row_pace.usual_ns(), owners),
         owners_hold_it: report.mig_instance == instance,
         held: memory.map(|series| series.above(HELD_MB)).unwrap_or_default(),
         stalled: stalls.within(whole).filter(|time| time.seconds() >= MIN_STALL_S).collect(),
@@ -79,7 +88,7 @@ pub(super) fn log(
     for segment in std::mem::take(&mut log.slices) {
         for time in read.within(segment.time()).flat_map(|time| gaps.holes(time)) {
             for time in changes.cut(time, segment.verdict, &edges) {
-                let mut slice = changes.describe(segment.part(time));
+                let mut slice = changes.describe(Slice { peak: meters.peak, ..segment.part(time) });
                 if let Some(change) = changes.owners.during(time) {
                     slice.owner = change.owner.clone().unwrap_or_default();
                     slice.is_held = if changes.owners_hold_it { Some(true) } else { slice.is_held };

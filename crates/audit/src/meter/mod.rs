@@ -16,6 +16,7 @@ use gpuwarden_trace::{GpuStream, Metadata, Sample};
 
 pub use self::accumulator::SpanAccumulator;
 use self::gpu::GpuMeters;
+pub(crate) use self::stall::MIN_STALL_S;
 use crate::baseline::Baseline;
 use crate::log::Log;
 use crate::series::Spool;
@@ -66,6 +67,8 @@ impl<'m> Meter<'m> {
     pub fn finish(mut self, source: &str, metadata: &Metadata) -> Vec<Log> {
         self.classifier.set_process_spans(&metadata.processes);
         let gpus = self.gpus.into_iter().flatten().zip(self.classifier.finish());
-        gpus.map(|(meters, report)| cut::log(meters, source, &report, metadata)).collect()
+        let mut owners = std::collections::BTreeSet::new();
+        gpus.map(|(meters, report)| cut::log(meters, source, &report, metadata, &mut owners))
+            .collect()
     }
 }

@@ -4,7 +4,7 @@
 use gpuwarden_trace::{Gpu, Sample, Signal};
 
 /// A shorter stall can be a wait at a barrier, as while one rank saves a checkpoint.
-pub(super) const MIN_STALL_S: f64 = 300.0;
+pub(crate) const MIN_STALL_S: f64 = 300.0;
 
 pub(super) struct StallTest {
     /// The higher of the card's rating and its limit. A lower limit does not lower idle power.

@@ -1,12 +1,13 @@
 //! Reads the jobs that `sacct` prints, as JSON or as a table with `|` between its fields.
 
+use std::sync::{Arc, OnceLock};
 use std::time::UNIX_EPOCH;
 
 use gpuwarden_trace::read::TimeZone;
 use serde::Deserialize;
 
 use super::hostlist;
-use crate::owner::Tenant;
+use crate::owner::{Owner, Tenant};
 use crate::time::{Interval, SECOND_NS};
 
 const COMMAND: &str = "sacct --allusers --allocations --parsable2 \
@@ -29,6 +30,8 @@ pub(super) struct Record {
     pub(super) nodes: Vec<String>,
     /// On all of its nodes together.
     pub(super) gpus: usize,
+    /// An owner takes about 2 KB, so all of a job's GPUs share one.
+    owner: OnceLock<Arc<Owner>>,
 }
 
 impl Record {
@@ -40,6 +43,10 @@ impl Record {
     pub(super) fn holds(&self, time: Interval) -> bool {
         self.time.start_ns.saturating_sub(MAX_OVERRUN_NS) <= time.start_ns
             && time.end_ns <= self.time.end_ns.saturating_add(MAX_OVERRUN_NS)
+    }
+
+    pub(super) fn owner(&self) -> Arc<Owner> {
+        Arc::clone(self.owner.get_or_init(|| Arc::new(Owner::from_iter([self.tenant()]))))
     }
 
     pub(super) fn tenant(&self) -> Tenant {
@@ -115,6 +122,7 @@ fn from_table(text: &str, timezone: Option<TimeZone>) -> Result<Vec<Record>, Str
             time: Interval { start_ns, end_ns: time_ns(cells[end], timezone)?.unwrap_or(i64::MAX) },
             nodes: nodes(cells[node_list])?,
             gpus: gpu_count(resources),
+            owner: OnceLock::new(),
         }))
     };
     let located = |(line, number): (&str, u64)| {
@@ -177,7 +185,11 @@ struct Resource {
 }
 
 fn from_json(text: &str) -> Result<Vec<Record>, String> {
-    let foreign = |error| format!("not the output of `sacct --json`: {error}.");
+    let foreign = |error| {
+        format!(
+            "not the whole output of `sacct --json`: {error}. If sacct printed an error, save the output of: {COMMAND}"
+        )
+    };
     let Document { jobs } = serde_json::from_str(text).map_err(foreign)?;
     let record = |job: Job| {
         let generic = job.tres.allocated.iter().flatten().filter(|own| own.kind == "gres");
@@ -187,6 +199,7 @@ fn from_json(text: &str) -> Result<Vec<Record>, String> {
         Ok(Record {
             id: job.job_id.to_string(),
             gpus: gpu_count(counts),
+            owner: OnceLock::new(),
             alias: job.sluid,
             user: job.user.filter(|user| !user.is_empty()),
             account: job.account.filter(|account| !account.is_empty()),

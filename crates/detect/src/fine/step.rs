@@ -49,10 +49,9 @@ pub struct Step {
     pub seconds: f64,
     /// The arithmetic of its GEMMs.
     pub flops: f64,
-    /// Whether its backward pass runs layers forward again, as activation checkpointing does.
-    pub recomputes: Option<bool>,
-    /// The share of the mirrored work whose weights get no gradient. Under LoRA it is nearly all.
-    pub frozen_share: Option<f64>,
+    /// The arithmetic of a whole step's backward pass, over that of its forward pass. It is 2 in
+    /// plain training, 1 less if the weights are frozen, and 1 more with activation checkpointing.
+    pub backward_ratio: Option<f64>,
     /// The log of how much likelier the burst's best run of twin pairs is in training than by chance.
     pub mirror_score: f64,
     /// In launch order.
@@ -117,9 +116,12 @@ impl Analysis {
         }
     }
 
-    /// The backward passes of training, whole or not.
+    /// The backward passes of training, of which it saw at least half.
     pub(crate) fn training_steps(&self) -> usize {
-        self.passes.of_kind(PhaseKind::Backward).filter(|_| self.sign == Sign::Training).count()
+        let passes =
+            self.passes.of_kind(PhaseKind::Backward).filter(|_| self.sign == Sign::Training);
+        let lengths = Vec::from_iter(passes.map(|pass| pass.kernels.len()));
+        lengths.iter().filter(|&&length| Some(&(2 * length)) >= lengths.iter().max()).count()
     }
 
     /// The best score of a mirror with two twins for each GEMM, in nats.
@@ -200,18 +202,13 @@ impl Analysis {
         };
         let is_inside =
             |pair: &&Pair| pair.twins.iter().chain([&pair.forward]).all(|at| range.contains(at));
-        let pairs = Vec::from_iter(self.pairs().filter(is_inside));
-        let share = |is_counted: &dyn Fn(&Pair) -> bool| {
-            let plain = pairs.iter().filter(|pair| pair.link != Link::Attention);
-            let work = plain
-                .filter_map(|pair| Some((is_counted(pair), flops(&self.kernels[pair.forward])?)));
-            let (own, all) =
-                work.fold((0.0, 0.0), |(own, all), (is, w)| (own + f64::from(is) * w, all + w));
-            (all > 0.0).then(|| hundredths(own / all))
+        let flops_in = |kind| {
+            let own = range.clone().filter(|&at| self.passes.kind_at(at) == Some(kind));
+            Some(own.filter_map(|at| flops(&self.kernels[at])).sum::<f64>())
+                .filter(|&sum| sum > 0.0)
         };
-        let is_recomputed =
-            |pair: &Pair| self.passes.kind_at(pair.forward) == Some(PhaseKind::Backward);
-        let twins = pairs.iter().map(|pair| Twins {
+        let passes = flops_in(PhaseKind::Backward).zip(flops_in(PhaseKind::Forward));
+        let twins = self.pairs().filter(is_inside).map(|pair| Twins {
             forward: pair.forward - range.start,
             backward: pair.twins.iter().map(|twin| twin - range.start).collect(),
         });
@@ -219,8 +216,9 @@ impl Analysis {
             is_whole: iteration.is_some(),
             seconds: self.time_us(&range) / 1e6,
             flops: self.kernels[range.clone()].iter().filter_map(flops).sum(),
-            recomputes: share(&is_recomputed).map(|share| share > 0.5),
-            frozen_share: share(&|pair| pair.link == Link::One),
+            backward_ratio: passes
+                .filter(|_| iteration.is_some())
+                .map(|(backward, forward)| hundredths(backward / forward)),
             mirror_score: hundredths(self.mirror_score()),
             kernels: range.clone().map(describe).collect(),
             twins: twins.collect(),

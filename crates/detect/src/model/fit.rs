@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{BurstModel, CalibratedForest, Example, Model, ModelError, SignalSetModel, Stored};
+use super::{
+    BurstModel, CalibratedForest, Example, Familiar, Model, ModelError, SignalSetModel, Stored,
+};
 use crate::burst::{
     BurstEnsemble,
     pipes::{self, PipeUtilisation},
@@ -86,7 +88,7 @@ impl Model {
     }
 
     fn with_fine(&self, fine: FineModel) -> Result<Self, ModelError> {
-        Self::assembled(self.stored.clone(), self.bursts.clone(), fine)
+        Self::assembled(self.stored.clone(), self.bursts.clone(), fine, self.familiar.clone())
     }
 
     fn fit_forests(
@@ -126,6 +128,7 @@ impl Model {
             stored,
             BurstModel { nets: nets(), forest: fit_mixes(&examples, seed) },
             Self::shipped()?.fine,
+            Familiar::default(),
         )
     }
 }

@@ -4,9 +4,11 @@
 //! A window goes to the first [`SignalSetModel`] whose signals it has. All of them are fitted with
 //! the same class balance, so which signals a log has says nothing of its class. `fit` makes a
 //! model, `calibrated` turns a forest's votes into probabilities, and `file` stores it.
+//! A site's model also knows that site's own workloads, in `familiar`.
 
 mod calibrated;
 mod example;
+mod familiar;
 mod file;
 mod fit;
 
@@ -17,6 +19,8 @@ use serde::{Deserialize, Serialize};
 
 use self::calibrated::CalibratedForest;
 pub use self::example::{Example, Observation};
+use self::familiar::Familiar;
+pub use self::familiar::{SiteClass, SiteRun};
 pub use self::file::ModelError;
 pub use self::fit::FineFit;
 use crate::burst::{BurstEnsemble, pipes::PipeUtilisation};
@@ -26,7 +30,8 @@ use crate::features::{Feature, Features, Group};
 use crate::fine::{Analysis, FineModel};
 
 /// What is believed of a busy card before any evidence: two in three of those that get logged run ML.
-const PRIOR: Probabilities = Probabilities([1. / 3., 1. / 3., 1. / 6., 1. / 12., 1. / 12., 0., 0.]);
+pub(crate) const PRIOR: Probabilities =
+    Probabilities([1. / 3., 1. / 3., 1. / 6., 1. / 12., 1. / 12., 0., 0.]);
 /// A prediction from too few signals counts for this much against the prior, which leaves it short of any
 /// verdict finer than `busy`.
 const LOW_INFORMATION_WEIGHT: f64 = 0.35;
@@ -37,6 +42,7 @@ pub struct Model {
     stored: Stored,
     bursts: BurstModel,
     fine: FineModel,
+    familiar: Familiar,
     /// The feature in each of the forests' columns.
     columns: Vec<Feature>,
     id: String,
@@ -85,6 +91,33 @@ impl Model {
         probabilities
     }
 
+    /// The probabilities of a window that is like the work of the model's site.
+    pub(crate) fn recognise(&self, features: &Features) -> Option<Probabilities> {
+        let familiar = Some(&self.familiar).filter(|own| !own.is_empty())?;
+        let (class, confidence) = familiar.recognise(features, &self.row(features))?;
+        let mut probabilities = self.predict(features, false);
+        if probabilities.verdict().contradicts(Verdict::Is(class)) {
+            return None;
+        }
+        let before = probabilities.of(Verdict::Is(class));
+        let share = (confidence - before) / (1.0 - before);
+        probabilities.blend(&Probabilities::certain(class), share.max(0.0));
+        Some(probabilities)
+    }
+
+    /// A class is recognised from this many runs of a site's own.
+    pub const MIN_SITE_RUNS: usize = Familiar::MIN_RUNS;
+
+    /// This model, with what it takes to recognise a site's own workloads without bursts.
+    pub fn with_site(self, runs: &[SiteRun]) -> Result<Self, ModelError> {
+        Self::assembled(self.stored, self.bursts, self.fine, Familiar::fit(runs))
+    }
+
+    /// How far it recognises each class of its site's work. A model without a site has none.
+    pub fn site_classes(&self) -> Vec<SiteClass> {
+        self.familiar.classes()
+    }
+
     pub(crate) fn judge_burst(&self, mix: &PipeUtilisation) -> Option<Probabilities> {
         Some(self.bursts.forest.as_ref()?.predict(&mix.row()))
     }
@@ -93,9 +126,7 @@ impl Model {
     pub(crate) fn analyse_fine(&self, burst: &[Sample]) -> Option<Analysis> {
         self.fine.analyse(burst, || {
             let pipes = PipeUtilisation::of_burst(burst);
-            pipes
-                .and_then(|pipes| self.judge_burst(&pipes))
-                .is_some_and(|p| p.verdict().is_decided() && !p.verdict().contradicts(Verdict::Ml))
+            pipes.and_then(|pipes| self.judge_burst(&pipes)).is_some_and(|p| p.verdict().is_ml())
         })
     }
 

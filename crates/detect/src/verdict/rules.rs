@@ -23,7 +23,7 @@ const VIDEO_MAX_LOAD_PCT: f32 = 35.0;
 /// A stalled GPU's utilisation is at least this: a kernel that only waits keeps it full.
 const STALL_MIN_LOAD_PCT: f64 = 90.0;
 /// A stalled GPU's memory activity is at most this.
-const STALL_MAX_BANDWIDTH_PCT: f64 = 1.0;
+pub(crate) const STALL_MAX_BANDWIDTH_PCT: f64 = 1.0;
 /// A stalled GPU draws at most this share of its power. Real work that stays out of memory, such as
 /// hashing, draws over half, and an idle card with its clocks up about a fifth.
 const STALL_MAX_POWER_SHARE: f64 = 0.35;

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::FineRun;
 
-/// Tiles pad a GEMM, and the truth leaves out the smallest ones.
-const FLOPS_TOLERANCE: f64 = 0.1;
+/// Tiles pad a GEMM, and a host's pace varies.
+const TOLERANCE: f64 = 0.1;
 
 /// How one answer compares with the truth.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -24,12 +24,8 @@ enum Outcome {
 pub struct Structure {
     layers: Option<Outcome>,
     flops: Option<Outcome>,
-    /// Of training with checkpointing, and without.
-    recomputes: Option<Outcome>,
-    keeps: Option<Outcome>,
-    /// Of training under LoRA, and of all the weights.
-    frozen: Option<Outcome>,
-    unfrozen: Option<Outcome>,
+    backward_ratio: Option<Outcome>,
+    steps_per_second: Option<Outcome>,
 }
 
 impl Structure {
@@ -41,28 +37,28 @@ impl Structure {
         };
         let step = anatomy.and_then(|anatomy| anatomy.step.as_ref());
         let flops = step.filter(|step| step.is_whole).map(|step| step.flops);
-        let recomputes = step.and_then(|step| step.recomputes);
-        let is_frozen = step.and_then(|step| step.frozen_share).map(|share| share > 0.5);
+        let ratio = step.and_then(|step| step.backward_ratio);
         // Only PyTorch's loop has all of these settings.
         let recipe = run.workload.as_ref().filter(|own| {
             run.class == Class::Training && own.param("trained_share").as_f64() == Some(1.0)
         });
-        let checkpoints = recipe.map(|own| own.param("checkpointing") == true);
-        let has_lora = recipe.map(|own| own.param("lora_rank").is_number());
-        let among = |truth: Option<bool>, side: bool, said: Option<bool>| {
-            (truth == Some(side)).then(|| outcome(said.map(|said| said == side)))
+        let true_ratio = recipe.map(|own| {
+            2.0 + f64::from(own.param("checkpointing") == true)
+                - f64::from(own.param("lora_rank").is_number())
+        });
+        let is_near = |said: Option<f64>, truth: f64| {
+            outcome(said.map(|said| (said / truth - 1.0).abs() <= TOLERANCE))
         };
         Self {
             layers: run.truth.layers.map(|truth| {
                 outcome(anatomy.and_then(|own| own.layers).map(|own| own == truth as usize))
             }),
-            flops: run.truth.tensor_flops_per_step.map(|truth| {
-                outcome(flops.map(|flops| (flops / truth - 1.0).abs() <= FLOPS_TOLERANCE))
-            }),
-            recomputes: among(checkpoints, true, recomputes),
-            keeps: among(checkpoints, false, recomputes),
-            frozen: among(has_lora, true, is_frozen),
-            unfrozen: among(has_lora, false, is_frozen),
+            flops: run.truth.tensor_flops_per_step.map(|truth| is_near(flops, truth)),
+            backward_ratio: true_ratio.map(|truth| outcome(ratio.map(|own| own.round() == truth))),
+            steps_per_second: run
+                .truth
+                .steps_per_second
+                .map(|truth| is_near(anatomy.and_then(|own| own.steps_per_second), truth)),
         }
     }
 }
@@ -100,10 +96,8 @@ impl StructureScore {
         let keys = [
             ("layers", answers(|run| run.layers)),
             ("flops", answers(|run| run.flops)),
-            ("recomputes", answers(|run| run.recomputes)),
-            ("keeps", answers(|run| run.keeps)),
-            ("frozen", answers(|run| run.frozen)),
-            ("unfrozen", answers(|run| run.unfrozen)),
+            ("backward_ratio", answers(|run| run.backward_ratio)),
+            ("steps_per_second", answers(|run| run.steps_per_second)),
         ];
         Self { group, keys: keys.into() }
     }

@@ -21,7 +21,7 @@ pub fn html(audit: &Audit, model: &str) -> String {
         p { (scope(audit)) }
         @for warning in warnings(audit) { p.warning { (plain(&warning)) } }
         @if audit.policy.is_none() { (savings(audit)) }
-        h2 { "Findings" }
+        h2 { (if audit.policy.is_some() { "Findings" } else { "Policy" }) }
         @match &audit.policy {
             Some(judgement) => (findings(audit, judgement)),
             None => p { "No policy was checked. Give one with --policy or --expect." },

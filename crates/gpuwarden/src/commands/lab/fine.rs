@@ -23,13 +23,13 @@ pub(super) fn text(evaluation: &FineEvaluation) -> Result<String, fmt::Error> {
     writeln!(text, "\n{BOLD}What inspect reads of a model{BOLD:#}")?;
     writeln!(
         text,
-        "{DIM}{:<22}{:<16}{:>7}{:>7}{:>12}{DIM:#}",
+        "{DIM}{:<22}{:<18}{:>7}{:>7}{:>12}{DIM:#}",
         "", "", "RIGHT", "WRONG", "NO ANSWER"
     )?;
     for score in &evaluation.structure {
         for (name, own) in &score.keys {
             let (group, Answers { right, wrong, absent, .. }) = (plain(&score.group), own);
-            writeln!(text, "{group:<22}{name:<16}{right:>7}{wrong:>7}{absent:>12}")?;
+            writeln!(text, "{group:<22}{name:<18}{right:>7}{wrong:>7}{absent:>12}")?;
         }
     }
     writeln!(
