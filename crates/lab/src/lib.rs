@@ -1,4 +1,10 @@
 //! Plans and records corpora, and fits and judges gpuwarden's models.
+//!
+//! A [`Plan`] lists runs of the workloads. [`collect`] records them, after a [`calibrate`] that
+//! checks the machine, and notes each [`Outcome`] in a ledger. A [`Dataset`] reads such folders and
+//! any labelled logs, and fits a model. [`evaluate`] judges each run with a model that a [`Split`]
+//! has kept from it, and [`FineCorpus`] does the same for fine bursts. [`study`] compares other
+//! learners, [`redteam`] attacks the detector, and [`paper`] typesets what they found.
 
 #![forbid(unsafe_code)]
 

@@ -1,4 +1,10 @@
 //! Learners and statistics that know nothing of GPUs.
+//!
+//! The shipped models are made of a [`Forest`] of extremely randomised trees, calibrated by
+//! [`scale_by_temperature`], and three small nets: [`Tagger`], [`CircularCnn`] and [`MilMlp`]. Clocks
+//! are predicted by a [`RegressionTree`] or an [`MlpRegressor`]. The other classifiers serve only
+//! for comparison: a [`Learner`] names one, and fits it to [`Row`]s as a [`Fitted`]. A
+//! [`Proportion`] is a count with its confidence interval.
 
 #![forbid(unsafe_code)]
 

@@ -1,4 +1,9 @@
 //! Draws gpuwarden's plots and pages. None of them loads anything from the network.
+//!
+//! `page` is a burst's page, made of the table in `facts`, the counters in `plot` and one iteration
+//! in `step`. `perfetto` writes that iteration as a trace. [`audit`] and [`kernels`] have the pages
+//! of an audit and of a per-kernel profile. `document` frames every page, and [`chart`] has the
+//! general charts.
 
 #![forbid(unsafe_code)]
 
