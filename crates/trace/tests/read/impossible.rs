@@ -1,6 +1,9 @@
 //! Values that the card cannot have produced are set aside and reported, and the rest is kept.
 
+use std::ops::ControlFlow;
+
 use gpuwarden_trace::Signal::*;
+use gpuwarden_trace::read::{Options, Source};
 
 use crate::support::{Log, columns, fixture, read, try_read};
 
@@ -63,10 +66,15 @@ fn an_energy_counter_that_contradicts_the_power() {
 fn a_short_log_loses_only_the_wrong_gpus_counter_and_keeps_its_order() {
     let row =
         |at: u32| format!("{},{},300,{}\n", at / 2, at % 2, at / 2 * [300, 900][at as usize % 2]);
-    let log = read(format!("time,gpu,power_w,energy_j\n{}", String::from_iter((0..40).map(row))));
+    let text = format!("time,gpu,power_w,energy_j\n{}", String::from_iter((0..40).map(row)));
+    let mut seen = Vec::new();
+    let summary = Source::from_bytes("log", text).read(&Options::default(), &mut |_, sample| {
+        seen.push(sample.get(Energy));
+        ControlFlow::Continue(())
+    });
     let kept = (0..40).map(|at| (at % 2 == 0 || at == 1).then_some(f64::from(at / 2 * 300)));
-    assert_eq!(log.column(Energy), Vec::from_iter(kept));
-    assert_eq!(log.summary.losses[0].gpu.as_ref().unwrap().index, Some(1));
+    assert_eq!(seen, Vec::from_iter(kept));
+    assert_eq!(summary.unwrap().losses[0].gpu.as_ref().unwrap().index, Some(1));
 }
 
 #[test]

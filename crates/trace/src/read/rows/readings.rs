@@ -76,9 +76,6 @@ impl Readings {
         if let Some((signal, value)) = memory {
             self.sample.set(signal, value);
         }
-        if mem_share.is_some() && self.sample.get(Signal::MemUsed).is_some() {
-            self.sample.remove(Signal::MemUsedShare);
-        }
         if self.sample.get(Signal::PowerLimit).is_none()
             && let Some(limit) =
                 self.sample.get(Signal::PowerDraw).and_then(|draw| whole(draw, self.power_share))
