@@ -233,3 +233,13 @@ fn times_that_lost_their_seconds_are_spaced_evenly() {
     assert_eq!(log.offsets_ms(), (0..160_000).step_by(2000).collect::<Vec<_>>());
     log.assert_warns("whole minutes");
 }
+
+#[test]
+fn long_padded_names_between_tabs() {
+    let log = read(
+        "  Date  \t GPU Clock [MHz] \t GPU Temperature [C] \t GPU Load [%] \t Memory Used (Dedicated) [MB] \t GPU Chip Power Draw [W] \t\n\
+         2026-06-09 10:13:20 \t 1900.0 \t 70.0 \t 95 \t 6100 \t 164.5 \t\n\
+         2026-06-09 10:13:21 \t 1900.0 \t 70.0 \t 93 \t 6100 \t 163.8 \t\n",
+    );
+    assert_eq!(log.values(PowerDraw), [164.5, 163.8]);
+}

@@ -189,6 +189,7 @@ fn xpu_smi_means_fullness_by_memory_utilisation() {
         (MemTotal, 16384.0),
         (PowerDraw, 120.5),
         (Temperature, 65.0),
+        (MemUsedShare, 25.0),
     ];
     assert_eq!(
         (log.summary.format, log.samples[0][0].iter().collect()),

@@ -93,10 +93,17 @@ impl Header {
             if has_data {
                 break;
             }
-            for header in
+            for mut header in
                 Separator::ALL.iter().filter_map(|&separator| Self::parse(line, separator))
             {
-                if best.as_ref().is_none_or(|(_, best)| header.score() > best.score()) {
+                // Long names give more known words when cut at their spaces, but fit no row.
+                let next = lines.get(at + 1).copied().unwrap_or_default();
+                let is_cut_too_fine = header.splitter.separator == Separator::Spaces
+                    && best.as_mut().is_some_and(|(own, best)| *own == at && best.is_data(next))
+                    && !header.is_data(next);
+                if !is_cut_too_fine
+                    && best.as_ref().is_none_or(|(_, best)| header.score() > best.score())
+                {
                     best = Some((at, header));
                 }
             }
