@@ -124,17 +124,15 @@ impl Prior {
         Options { options: self.rows.iter().filter_map(suggest).collect(), basis: self.basis }
     }
 
-    /// The median time and energy at a share, over those at the card's own settings.
-    fn likely(&self, share: f64) -> Option<[f64; 2]> {
-        let mut above = (1.0, [1.0; 2]);
-        for Row { share: own, forecast } in &self.rows {
-            let ratios = [
-                1.0 + forecast.slowdown_pct.likely / 100.0,
-                1.0 - forecast.saving_pct.likely / 100.0,
-            ];
+    /// At a share of the clock, and over those at the card's own: the median time, the median energy,
+    /// and the energy of a job that saves little.
+    fn ratios(&self, share: f64) -> Option<[f64; 3]> {
+        let mut above = (1.0, [1.0; 3]);
+        for Row { share: own, forecast: Forecast { slowdown_pct, saving_pct } } in &self.rows {
+            let ratios = [slowdown_pct.likely, -saving_pct.likely, -saving_pct.low].map(|pct| 1.0 + pct / 100.0);
             if share >= *own {
                 let part = (above.0 - share) / (above.0 - own);
-                return Some([0, 1].map(|at| above.1[at] + part * (ratios[at] - above.1[at])));
+                return Some([0, 1, 2].map(|at| above.1[at] + part * (ratios[at] - above.1[at])));
             }
             above = (*own, ratios);
         }
@@ -174,18 +172,18 @@ impl Sequence {
         let clocks = (1..=top.core_mhz).rev().step_by(CLOCK_STEP_MHZ as usize);
         let level = |core_mhz: u32| {
             let share = f64::from(core_mhz) / f64::from(top.core_mhz);
-            Some((Setting { core_mhz, ..top }, share, prior.likely(share)?))
+            Some((Setting { core_mhz, ..top }, share, prior.ratios(share)?))
         };
         // A real card has far fewer, whatever a file says its highest clock is.
         let mut levels = Vec::from_iter(clocks.map_while(level).take(256));
         levels.reverse();
         let curve = |kernel: &Kernel| {
             let Point { time_ms, power_w } = kernel.top;
-            let estimates = levels.iter().map(|&(_, share, [time, energy])| {
+            let estimates = levels.iter().map(|&(_, share, [time, energy, most_energy])| {
                 let likely = Point { time_ms: time_ms * time, power_w: power_w * energy / time };
                 Some(Estimate {
                     likely,
-                    cautious: Point { time_ms: time_ms / share, power_w: power_w * share },
+                    cautious: Point { time_ms: time_ms / share, power_w: power_w * most_energy / time },
                 })
             });
             Curve::new(kernel, estimates)

@@ -45,17 +45,14 @@ impl Span {
 pub(super) fn calibrate(held: &[HeldKernel]) -> f64 {
     let applications: f64 = held.iter().map(|kernel| kernel.weight).sum();
     let error = (MAX_OVER_SHARE * (1.0 - MAX_OVER_SHARE) * applications).sqrt();
-    let allowed = (MAX_OVER_SHARE * applications + error) * BUDGETS.len() as f64;
-    let keeps = |&margin: &f64| {
-        let excesses = held.iter().flat_map(|kernel| {
-            BUDGETS.map(|budget| (kernel.weight, kernel.planned_time(budget, margin) - budget))
-        });
+    let allowed = MAX_OVER_SHARE * applications + error;
+    let keeps_budget = |budget: f64, margin: f64| {
+        let excesses = held.iter().map(|own| (own.weight, own.planned_time(budget, margin) - budget));
         let over = Vec::from_iter(excesses.filter(|&(_, excess)| excess > 0.0));
-        allowed > 0.0
-            && over.iter().map(|(weight, _)| weight).sum::<f64>() <= allowed
-            && over.iter().map(|(weight, excess)| weight * excess).sum::<f64>()
-                <= MAX_EXCESS * allowed
+        over.iter().map(|(weight, _)| weight).sum::<f64>() < allowed
+            && over.iter().map(|(weight, excess)| weight * excess).sum::<f64>() < MAX_EXCESS * allowed
     };
+    let keeps = |&margin: &f64| BUDGETS.into_iter().all(|budget| keeps_budget(budget, margin));
     let margins = (0..STEPS).rev().map(|step| f64::from(step) / f64::from(STEPS));
     margins.take_while(keeps).last().unwrap_or(1.0)
 }

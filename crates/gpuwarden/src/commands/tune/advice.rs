@@ -43,7 +43,7 @@ pub(super) fn describe(text: &mut String, advice: &Advice) -> fmt::Result {
     paragraph(
         text,
         &format!(
-            "No lower setting was tried on this card or with this job. Each figure is the median of published measurements, and nine in ten lay in the brackets. The clocks rest on {}. {limits}",
+            "No lower setting was tried on this card or with this job. Each figure is the median of published measurements, and at least nine in ten lay in the brackets. The clocks rest on {}. {limits}",
             basis(core_clock)
         ),
         DIM,

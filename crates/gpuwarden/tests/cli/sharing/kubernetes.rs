@@ -160,6 +160,15 @@ fn a_real_api_server_admits_gates_and_lifts_pods() {
 
     let plain = plane.object(&cluster.creation("plain", "lots", 0));
     assert_eq!((decision(&plain), &plain["spec"]["initContainers"]), ("none", &Value::Null));
+    // A described pod with a resource claim is sent to the webhook too, and gets only its quota.
+    let creation = format!("{} --dry-run=server", cluster.creation("claimant", "8Gi", 0));
+    let mut claimant: Value = serde_json::from_str(&plane.machine.read("claimant.json")).unwrap();
+    claimant["spec"]["resourceClaims"] = json!([{"name": "gpu", "resourceClaimName": "one"}]);
+    claimant["spec"]["containers"][0]["resources"] = json!({"claims": [{"name": "gpu"}]});
+    plane.machine.write("claimant.json", claimant.to_string());
+    let claimant = plane.object(&creation);
+    assert_eq!((decision(&claimant), &claimant["spec"]["affinity"]), ("exclusive", &Value::Null));
+    assert_eq!(quota_in(&claimant), "8192");
     for (change, fault) in [
         (cluster.creation("bad", "lots", 1), "annotation gpuwarden/vram: \"lots\" is not a size"),
         (format!("-n ml annotate --overwrite pod {first} gpuwarden/vram=1Gi"), "cannot change"),
