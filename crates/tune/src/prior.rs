@@ -129,7 +129,8 @@ impl Prior {
     fn ratios(&self, share: f64) -> Option<[f64; 3]> {
         let mut above = (1.0, [1.0; 3]);
         for Row { share: own, forecast: Forecast { slowdown_pct, saving_pct } } in &self.rows {
-            let ratios = [slowdown_pct.likely, -saving_pct.likely, -saving_pct.low].map(|pct| 1.0 + pct / 100.0);
+            let ratios = [slowdown_pct.likely, -saving_pct.likely, -saving_pct.low]
+                .map(|pct| 1.0 + pct / 100.0);
             if share >= *own {
                 let part = (above.0 - share) / (above.0 - own);
                 return Some([0, 1, 2].map(|at| above.1[at] + part * (ratios[at] - above.1[at])));
@@ -183,7 +184,10 @@ impl Sequence {
                 let likely = Point { time_ms: time_ms * time, power_w: power_w * energy / time };
                 Some(Estimate {
                     likely,
-                    cautious: Point { time_ms: time_ms / share, power_w: power_w * most_energy / time },
+                    cautious: Point {
+                        time_ms: time_ms / share,
+                        power_w: power_w * most_energy / time,
+                    },
                 })
             });
             Curve::new(kernel, estimates)

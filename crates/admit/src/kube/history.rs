@@ -112,10 +112,7 @@ impl History {
     ) -> f64 {
         // Work adds up: if the card does less than the two did alone, they are that much slower.
         // So does busy time, where kernels do not overlap.
-        let measures: [&dyn Fn(&Activity) -> Option<f64>; 2] = [&|own| own.work_pct, &|own| {
-            Some(own.busy_pct).filter(|_| card.mode == Mode::TimeSlicing)
-        }];
-        let lost = measures.into_iter().find_map(|measure| {
+        let lost_pct = |measure: fn(&Activity) -> Option<f64>| {
             let usual = |own: &Resident| {
                 gpuwarden_learn::quantile(
                     self.alone.get(&own.job)?.1.iter().filter_map(measure),
@@ -123,6 +120,9 @@ impl History {
                 )
             };
             Some(100.0 * ((usual(both[0])? + usual(both[1])?) / measure(&seen)? - 1.0))
+        };
+        let lost = lost_pct(|own| own.work_pct).or_else(|| {
+            lost_pct(|own| Some(own.busy_pct)).filter(|_| card.mode == Mode::TimeSlicing)
         });
         // Otherwise one of them is blamed for all the busy time that their descriptions leave out.
         let blame = |at: usize| {

@@ -42,17 +42,26 @@ impl Span {
 
 /// The least margin that keeps the promise, as every larger one does too. A sweep holds few
 /// applications, so the share that is over may pass its limit by one standard error.
-pub(super) fn calibrate(held: &[HeldKernel]) -> f64 {
+///
+/// A model that knows the memory's load errs on the same few kernels at any budget, so the budgets are
+/// averaged to steady the count. A blind one errs at whichever budget lies just short of a clock, so
+/// each must hold by itself.
+pub(super) fn calibrate(held: &[HeldKernel], is_blind: bool) -> f64 {
     let applications: f64 = held.iter().map(|kernel| kernel.weight).sum();
     let error = (MAX_OVER_SHARE * (1.0 - MAX_OVER_SHARE) * applications).sqrt();
     let allowed = MAX_OVER_SHARE * applications + error;
-    let keeps_budget = |budget: f64, margin: f64| {
-        let excesses = held.iter().map(|own| (own.weight, own.planned_time(budget, margin) - budget));
+    let holds = |budgets: &[f64], margin: f64| {
+        let excesses = budgets.iter().flat_map(|&budget| {
+            held.iter().map(move |own| (own.weight, own.planned_time(budget, margin) - budget))
+        });
         let over = Vec::from_iter(excesses.filter(|&(_, excess)| excess > 0.0));
+        let allowed = allowed * budgets.len() as f64;
         over.iter().map(|(weight, _)| weight).sum::<f64>() < allowed
-            && over.iter().map(|(weight, excess)| weight * excess).sum::<f64>() < MAX_EXCESS * allowed
+            && over.iter().map(|(weight, excess)| weight * excess).sum::<f64>()
+                < MAX_EXCESS * allowed
     };
-    let keeps = |&margin: &f64| BUDGETS.into_iter().all(|budget| keeps_budget(budget, margin));
+    let together = if is_blind { 1 } else { BUDGETS.len() };
+    let keeps = |&margin: &f64| BUDGETS.chunks(together).all(|budgets| holds(budgets, margin));
     let margins = (0..STEPS).rev().map(|step| f64::from(step) / f64::from(STEPS));
     margins.take_while(keeps).last().unwrap_or(1.0)
 }
@@ -80,11 +89,14 @@ mod tests {
     #[test]
     fn one_plan_far_over_its_budget_widens_the_margin_and_one_just_over_does_not() {
         let among_good = |real| {
-            calibrate(&Vec::from_iter((0..40).map(|at| held(if at == 0 { real } else { 1.0 }))))
+            calibrate(
+                &Vec::from_iter((0..40).map(|at| held(if at == 0 { real } else { 1.0 }))),
+                false,
+            )
         };
         assert_eq!(among_good(1.06), 0.0);
         let margin = among_good(2.0);
         assert!(margin < 0.3 && SPAN.upper(margin) > 1.05, "{margin}");
-        assert_eq!(calibrate(&[]), 1.0);
+        assert_eq!(calibrate(&[], false), 1.0);
     }
 }

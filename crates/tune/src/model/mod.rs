@@ -155,11 +155,12 @@ impl Model {
                 }
             }));
         }
-        let least = match model.knows_memory_load(sweep, kernels, applications.len()) {
-            true => MIN_MARGIN + SCARCITY_MARGIN / applications.len() as f64,
-            false => BLIND_MARGIN,
+        let is_blind = !model.knows_memory_load(sweep, kernels, applications.len());
+        let least = match is_blind {
+            true => BLIND_MARGIN,
+            false => MIN_MARGIN + SCARCITY_MARGIN / applications.len() as f64,
         };
-        Ok(Self { margin: Some(bound::calibrate(&held).max(least)), ..model })
+        Ok(Self { margin: Some(bound::calibrate(&held, is_blind).max(least)), ..model })
     }
 
     /// Whether its counter surely measures memory traffic, and it knows where that fills the memory:
