@@ -161,7 +161,7 @@ impl Diagnosis {
                 "For {pct:.0}% of the burst the GPU had nothing to run, in pauses of a millisecond or more."
             ),
             Fault::LaunchBound => format!(
-                "The host launched a kernel every {:.0} µs, and the GPU waited between them for {pct:.0}% of the burst.",
+                "The host launched a kernel every {:.0} µs, and the SMs were idle for at least {pct:.0}% of the burst.",
                 self.us_per_launch
             ),
             Fault::NoTensorCores => {

@@ -10,6 +10,9 @@ use crate::output;
 
 const HOUR_NS: i64 = 3_600_000_000_000;
 
+/// What a sink made of each GPU, and how the reading went.
+type Read<S> = (Vec<<S as Sink>::Gpu>, Vec<Account>);
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Prometheus")]
 pub(super) struct PrometheusFlags {
@@ -28,10 +31,7 @@ pub(super) struct PrometheusFlags {
 
 impl PrometheusFlags {
     /// `None` if no server was named.
-    pub(super) fn read<S: Sink>(
-        &self,
-        mut sink: S,
-    ) -> anyhow::Result<Option<(Vec<S::Gpu>, Vec<Account>)>> {
+    pub(super) fn read<S: Sink>(&self, mut sink: S) -> anyhow::Result<Option<Read<S>>> {
         let Some(url) = &self.prometheus else { return Ok(None) };
         let until_ns = self.until.unwrap_or_else(now_ns);
         let since_ns = self.since.unwrap_or(until_ns - HOUR_NS);
