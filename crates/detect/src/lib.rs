@@ -55,8 +55,8 @@ mod verdict;
 mod windows;
 
 pub use burst::{
-    Anatomy, Bottleneck, Inspection, Inspector, Phase, PhaseKind, Sign, Specimen, bursts_in,
-    coarse_part, tensor_cores,
+    Bottleneck, BurstExample, BurstSummary, Inspection, Inspector, Phase, PhaseKind, Sign,
+    bursts_in, coarse_part, tensor_cores,
 };
 pub use cards::rated_power_w;
 pub use class::{Class, Probabilities, Verdict};

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use gpuwarden_detect::{Anatomy, Bottleneck, Fault, Sign, Step};
+use gpuwarden_detect::{Bottleneck, BurstSummary, Fault, Sign, Step};
 
 /// Each fact that could be told, after its heading.
-pub fn facts(anatomy: &Anatomy) -> Vec<(&'static str, String)> {
+pub fn facts(anatomy: &BurstSummary) -> Vec<(&'static str, String)> {
     let steps = anatomy.training_steps;
     let finding = match anatomy.sign {
         Sign::Training if anatomy.step.is_some() => {
@@ -114,7 +114,7 @@ fn step_shares(step: &Step) -> String {
 }
 
 /// Where the time goes, from the first marked step to the last.
-fn shares(anatomy: &Anatomy) -> Option<String> {
+fn shares(anatomy: &BurstSummary) -> Option<String> {
     if let Some(step) = &anatomy.step {
         return Some(step_shares(step));
     }

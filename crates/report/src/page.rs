@@ -1,6 +1,6 @@
 //! The files that `inspect --out` writes. Each takes bursts with their titles.
 
-use gpuwarden_detect::{Anatomy, coarse_part};
+use gpuwarden_detect::{BurstSummary, coarse_part};
 use gpuwarden_trace::Sample;
 use maud::{Markup, html};
 
@@ -20,7 +20,7 @@ margin:2em auto;padding:0 1em}h1{font-size:1.5em}h2{font-size:1.2em;margin-top:2
 h3{font-size:1em;margin:1.5em 0 0}th{text-align:left;padding-right:1.5em;vertical-align:top}svg{width:100%;height:auto}\
 summary{cursor:pointer;margin:.5em 0}.numbers :is(td,th){text-align:right;padding:0 0 0 1.5em;font-variant-numeric:tabular-nums}";
 
-type Titled<'a> = (String, &'a [Sample], &'a Anatomy);
+type Titled<'a> = (String, &'a [Sample], &'a BurstSummary);
 
 /// A page with each burst's facts, a close view of two steps, and the whole burst.
 pub fn html(bursts: &[Titled]) -> String {
@@ -49,7 +49,7 @@ pub fn html(bursts: &[Titled]) -> String {
             }
         }
     };
-    document("Anatomy of a burst", STYLE, content)
+    document("BurstSummary of a burst", STYLE, content)
 }
 
 /// A picture with each burst's facts and a close view of two steps.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gpuwarden_detect::{Anatomy, PhaseKind, coarse_part};
+use gpuwarden_detect::{BurstSummary, PhaseKind, coarse_part};
 use gpuwarden_trace::{Sample, Signal};
 
 /// The counters that are plotted, with their names.
@@ -18,14 +18,14 @@ const WITHOUT_STEPS_S: f64 = 0.25;
 #[derive(Clone, Debug)]
 pub struct Zoom<'a> {
     samples: &'a [Sample],
-    pub(crate) anatomy: &'a Anatomy,
+    pub(crate) anatomy: &'a BurstSummary,
     /// From the burst's start.
     pub time_s: Range<f64>,
 }
 
 impl<'a> Zoom<'a> {
     /// All of the burst's 5 kHz rows.
-    pub fn whole(samples: &'a [Sample], anatomy: &'a Anatomy) -> Self {
+    pub fn whole(samples: &'a [Sample], anatomy: &'a BurstSummary) -> Self {
         let coarse = coarse_part(samples);
         let ends = coarse.first().zip(coarse.last()).filter(|_| coarse.len() < samples.len());
         let seconds = ends.map(|(first, last)| last.time_ns.abs_diff(first.time_ns) as f64 / 1e9);
@@ -33,7 +33,7 @@ impl<'a> Zoom<'a> {
     }
 
     /// About `steps` steps from the middle of the burst, starting just before one.
-    pub fn steps(samples: &'a [Sample], anatomy: &'a Anatomy, steps: f64) -> Self {
+    pub fn steps(samples: &'a [Sample], anatomy: &'a BurstSummary, steps: f64) -> Self {
         let is_start = |name| matches!(name, PhaseKind::Forward | PhaseKind::Step);
         let starts = Vec::from_iter(
             anatomy.phases.iter().enumerate().filter(|(_, phase)| is_start(phase.name)),

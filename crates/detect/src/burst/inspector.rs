@@ -2,7 +2,7 @@
 
 use gpuwarden_trace::{Gpu, GpuStream, Sample, Signal};
 
-use super::{Anatomy, BurstSplitter};
+use super::{BurstSplitter, BurstSummary};
 use crate::model::Model;
 use crate::verdict::BurstEvidence;
 
@@ -25,7 +25,7 @@ pub struct Inspection {
     /// That burst's samples.
     pub samples: Vec<Sample>,
     /// What they show, unless they lack a counter or are too slow.
-    pub anatomy: Option<Anatomy>,
+    pub anatomy: Option<BurstSummary>,
 }
 
 #[derive(Default)]
@@ -78,11 +78,11 @@ impl Inspector {
             }
             let card = choice.gpu.name.as_deref();
             let anatomy = choice.kept.as_ref().and_then(|kept| {
-                let anatomy = Anatomy::of(&kept.samples, card, kept.sm_clock_mhz, model)?;
+                let anatomy = BurstSummary::of(&kept.samples, card, kept.sm_clock_mhz, model)?;
                 let diagnosis =
                     model.and_then(|model| BurstEvidence::of(&kept.samples, model)?.diagnosis);
                 let findings = diagnosis.map(|own| Vec::from_iter(own.finding()));
-                Some(Anatomy { findings, ..anatomy })
+                Some(BurstSummary { findings, ..anatomy })
             });
             let (burst, samples) = choice.kept.map(|kept| (kept.number, kept.samples)).unzip();
             Inspection {

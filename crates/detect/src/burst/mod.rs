@@ -2,36 +2,36 @@
 //!
 //! ```text
 //! rows ─ signal ─┬─ score ─────┬─ analysis ─┬─ a verdict's evidence
-//!                └─ structure ─┘            └─ anatomy ─ inspector
+//!                └─ structure ─┘            └─ summary ─ inspector
 //! ```
 //!
 //! `signal` lays the counters out along an axis of work done, so that a slow host changes nothing.
 //! `score` looks there for a forward pass and its mirror image with one net, and classifies whole
-//! iterations with another. `structure` measures the loop. `analysis` joins the two, and `anatomy`
+//! iterations with another. `structure` measures the loop. `analysis` joins the two, and `summary`
 //! is what `inspect` reports of it. `train` makes the examples that the nets are fitted on.
 
 mod analysis;
-mod anatomy;
 mod hopper;
 mod inspector;
 mod score;
 mod signal;
 mod structure;
+mod summary;
 mod train;
 
 use gpuwarden_trace::{Sample, Signal};
 
 pub use self::analysis::Sign;
 pub(crate) use self::analysis::{BurstAnalysis, DETECT_LOGIT, Logits};
-pub(crate) use self::anatomy::FLOPS_PER_TENSOR_CYCLE;
-pub use self::anatomy::{Anatomy, Bottleneck};
 pub use self::hopper::tensor_cores;
 pub use self::inspector::{Inspection, Inspector};
 pub(crate) use self::score::ensemble::{BurstEnsemble, are_alike};
 pub(crate) use self::score::pipes;
 pub(crate) use self::score::units::Units;
 pub use self::structure::phases::{Phase, PhaseKind};
-pub use self::train::example::Specimen;
+pub(crate) use self::summary::FLOPS_PER_TENSOR_CYCLE;
+pub use self::summary::{Bottleneck, BurstSummary};
+pub use self::train::example::BurstExample;
 use crate::fine::is_fine;
 
 /// Any sample this far from a burst's last one shows that the burst is over.

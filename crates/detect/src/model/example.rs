@@ -1,6 +1,6 @@
 //! What a model is fitted on.
 
-use crate::burst::Specimen;
+use crate::burst::BurstExample;
 use crate::class::Class;
 use crate::features::Features;
 
@@ -20,5 +20,5 @@ pub struct Example<'a> {
     /// Its windows.
     pub observations: &'a [Observation],
     /// Its counter bursts.
-    pub bursts: &'a [Specimen],
+    pub bursts: &'a [BurstExample],
 }

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use gpuwarden_detect::{Anatomy, Class, Inspector, Model, Sign, Verdict};
+use gpuwarden_detect::{BurstSummary, Class, Inspector, Model, Sign, Verdict};
 use gpuwarden_trace::{GpuStream, Phase, Sample, Signal, Tier, read};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -27,11 +27,11 @@ fn true_phases(name: &str) -> Vec<Phase> {
         .phases
 }
 
-fn anatomy(run: &Run) -> Option<Anatomy> {
+fn anatomy(run: &Run) -> Option<BurstSummary> {
     anatomy_by(Some(&SHIPPED), run)
 }
 
-pub(crate) fn anatomy_by(model: Option<&Model>, run: &Run) -> Option<Anatomy> {
+pub(crate) fn anatomy_by(model: Option<&Model>, run: &Run) -> Option<BurstSummary> {
     let mut inspector = Inspector::new(None);
     run.samples.iter().for_each(|sample| inspector.push(&run.track, sample));
     inspector.finish(model).pop()?.anatomy

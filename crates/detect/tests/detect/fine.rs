@@ -1,7 +1,7 @@
 //! Fine bursts. The built-in model was fitted on these recordings, so they test the path from rows
 //! to a verdict, and not its accuracy.
 
-use gpuwarden_detect::{Anatomy, Class, Gradient, PhaseKind, Verdict, gemm_sizes};
+use gpuwarden_detect::{BurstSummary, Class, Gradient, PhaseKind, Verdict, gemm_sizes};
 use gpuwarden_trace::{Sample, Signal, Tier};
 use proptest::prelude::*;
 
@@ -12,7 +12,7 @@ fn fine(name: &str) -> Run {
     Run::whole(name).keeping(|signal| signal.tier() == Tier::Fine)
 }
 
-fn anatomy(run: &Run) -> Anatomy {
+fn anatomy(run: &Run) -> BurstSummary {
     anatomy_by(Some(&SHIPPED), run).unwrap()
 }
 

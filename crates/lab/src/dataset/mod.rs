@@ -7,7 +7,7 @@ mod labels;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use gpuwarden_detect::{Class, Example, Model, Observation, SiteRun, Specimen, bursts_in};
+use gpuwarden_detect::{BurstExample, Class, Example, Model, Observation, SiteRun, bursts_in};
 use gpuwarden_trace::read::Source;
 use gpuwarden_trace::{GpuStream, Phase, Sample};
 use rayon::prelude::*;
@@ -37,7 +37,7 @@ pub(crate) struct Labelled {
     observations: Vec<Observation>,
     /// Empty unless it is the site's own work: no plan made it, and nobody else published it.
     site_observations: Vec<Observation>,
-    bursts: Vec<Specimen>,
+    bursts: Vec<BurstExample>,
 }
 
 /// What a workload knew of itself.
@@ -217,7 +217,7 @@ impl Folder {
                 true => augment::site_observations(&track, &samples),
                 false => Vec::new(),
             },
-            bursts: Specimen::all_in(&samples, class, &metadata.phases),
+            bursts: BurstExample::all_in(&samples, class, &metadata.phases),
             track,
         };
         let mut runs: Vec<Labelled> = tracks.into_iter().map(run).collect();
@@ -228,7 +228,7 @@ impl Folder {
         // A disguise chooses its levels, so they would teach that filler is training.
         for run in runs.iter_mut().filter(|_| plan.is_some_and(|p| p.round.is_some())) {
             run.observations.clear();
-            run.bursts.iter_mut().for_each(Specimen::keep_steps_only);
+            run.bursts.iter_mut().for_each(BurstExample::keep_steps_only);
         }
         Ok(Dataset { runs, warnings: Vec::new() })
     }

@@ -1,6 +1,6 @@
 //! What `inspect` measures, beside what each workload knew of itself.
 
-use gpuwarden_detect::{Anatomy, Inspector, Model};
+use gpuwarden_detect::{BurstSummary, Inspector, Model};
 use gpuwarden_learn::Proportion;
 use serde::Serialize;
 
@@ -13,7 +13,7 @@ const MIN_LAYERS: f64 = 3.0;
 const FLOP_TOLERANCE: f64 = 0.05;
 
 /// Picks a true figure and the measured one.
-type Pair = fn(&Known, &Anatomy) -> (Option<f64>, Option<f64>);
+type Pair = fn(&Known, &BurstSummary) -> (Option<f64>, Option<f64>);
 
 /// How well one folder's bursts were measured. A figure that is withheld counts as wrong.
 #[derive(Debug, Serialize)]
@@ -31,7 +31,7 @@ pub struct AnatomyScore {
 
 /// `runs` share their folder. Without any burst among them there is no score.
 pub(super) fn score(runs: &[(&Labelled, &Model)]) -> Result<Option<AnatomyScore>, Error> {
-    let mut measured: Vec<(Known, Anatomy)> = Vec::new();
+    let mut measured: Vec<(Known, BurstSummary)> = Vec::new();
     for (run, model) in runs {
         let mut inspector = Inspector::new(None);
         run.samples()?.iter().for_each(|sample| inspector.push(&run.track, sample));

@@ -2,7 +2,7 @@
 //!
 //! A wide plan has some networks twice: once as usual, and once with a wait after each operation.
 
-use gpuwarden_detect::{Anatomy, GemmSize, Inspector, Model, Step};
+use gpuwarden_detect::{BurstSummary, GemmSize, Inspector, Model, Step};
 use gpuwarden_learn::Proportion;
 use gpuwarden_trace::{GpuStream, Sample};
 
@@ -46,7 +46,11 @@ fn inspect(run: &FineRun, model: &Model) -> Result<Option<(Vec<GemmSize>, Step)>
     Ok(anatomy(&track, &samples, model).and_then(|anatomy| anatomy.gemms.zip(anatomy.step)))
 }
 
-pub(super) fn anatomy(track: &GpuStream, samples: &[Sample], model: &Model) -> Option<Anatomy> {
+pub(super) fn anatomy(
+    track: &GpuStream,
+    samples: &[Sample],
+    model: &Model,
+) -> Option<BurstSummary> {
     let mut inspector = Inspector::new(None);
     samples.iter().for_each(|sample| inspector.push(track, sample));
     inspector.finish(Some(model)).pop()?.anatomy

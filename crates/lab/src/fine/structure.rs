@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuwarden_detect::{Anatomy, Class};
+use gpuwarden_detect::{BurstSummary, Class};
 use serde::Serialize;
 
 use super::FineRun;
@@ -29,7 +29,7 @@ pub struct Structure {
 }
 
 impl Structure {
-    pub(super) fn of(run: &FineRun, anatomy: Option<&Anatomy>) -> Self {
+    pub(super) fn of(run: &FineRun, anatomy: Option<&BurstSummary>) -> Self {
         let outcome = |is_right: Option<bool>| match is_right {
             Some(true) => Outcome::Right,
             Some(false) => Outcome::Wrong,

@@ -14,12 +14,12 @@ const PARTS: usize = 4;
 
 /// What a model sees of one burst.
 #[derive(Clone, Debug)]
-pub struct Specimen {
+pub struct BurstExample {
     pub(crate) labelled: Option<LabelledBurst>,
     pub(crate) mixes: Vec<PipeUtilisation>,
 }
 
-impl Specimen {
+impl BurstExample {
     /// Those in one GPU's samples. `phases` are the ones that the workload logged, if any.
     pub fn all_in(samples: &[Sample], class: Class, phases: &[Phase]) -> Vec<Self> {
         let of = |burst: Vec<Sample>| {

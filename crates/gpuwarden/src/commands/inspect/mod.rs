@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use gpuwarden_detect::{Anatomy, Inspection};
+use gpuwarden_detect::{BurstSummary, Inspection};
 use gpuwarden_trace::{Gpu, Sample, format_time};
 use serde::Serialize;
 
@@ -58,7 +58,7 @@ struct Entry<'a> {
     bursts: usize,
     start: Option<String>,
     #[serde(flatten)]
-    anatomy: &'a Anatomy,
+    anatomy: &'a BurstSummary,
     #[serde(skip)]
     samples: &'a [Sample],
 }

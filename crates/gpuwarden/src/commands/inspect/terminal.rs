@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 use std::ops::Range;
 
 use anstyle::{AnsiColor, Style};
-use gpuwarden_detect::{Anatomy, PhaseKind, Step, StepKernel, coarse_part};
+use gpuwarden_detect::{BurstSummary, PhaseKind, Step, StepKernel, coarse_part};
 use gpuwarden_report::{KERNEL_COLUMNS, LANES, Zoom, facts, kernel_rows};
 use gpuwarden_trace::Sample;
 
@@ -38,7 +38,7 @@ pub(super) fn list_facts(title: &str, facts: Vec<(&str, String)>) -> Result<Stri
 pub(crate) fn draw(
     title: &str,
     samples: &[Sample],
-    anatomy: &Anatomy,
+    anatomy: &BurstSummary,
 ) -> Result<String, fmt::Error> {
     let mut text = list_facts(title, facts(anatomy))?;
     if let Some(step) = &anatomy.step {
@@ -97,7 +97,7 @@ fn draw_step(text: &mut String, step: &Step) -> fmt::Result {
 
 pub(super) fn list_kernels(
     title: &str,
-    anatomy: &Anatomy,
+    anatomy: &BurstSummary,
     step: &Step,
 ) -> Result<String, fmt::Error> {
     let line = |cells: [&str; KERNEL_COLUMNS.len()]| {

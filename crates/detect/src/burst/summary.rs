@@ -30,7 +30,7 @@ const ARITHMETIC: [Signal; 5] =
 /// The structure and speed of the work in one burst. What cannot be told is `None`.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct Anatomy {
+pub struct BurstSummary {
     /// The burst's length.
     pub seconds: f64,
     /// What it says of training.
@@ -78,7 +78,7 @@ pub enum Bottleneck {
     Launch,
 }
 
-impl Anatomy {
+impl BurstSummary {
     /// `sm_clock_mhz` is what NVML reported at the time.
     pub(super) fn of(
         burst: &[Sample],
