@@ -8,7 +8,7 @@ ledger gets the new hashes, so pack a round of the red team before its score.
 import argparse
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,14 @@ def pack(path: Path) -> None:
     write(path, table, metadata, [name for name in table.column_names if name not in plain])
 
 
-def write(path: Path, table: Any, metadata: object, with_dictionary: list[str]) -> None:
+def write(
+    path: Path,
+    table: Any,
+    metadata: object,
+    with_dictionary: list[str],
+    by_byte: Iterable[str] = (),
+) -> None:
+    """Columns `by_byte` are stored a byte of each value at a time, which suits rounded counts."""
     partial = path.with_suffix(".partial")
     with parquet.ParquetWriter(
         partial,
@@ -60,7 +67,8 @@ def write(path: Path, table: Any, metadata: object, with_dictionary: list[str]) 
         compression="zstd",
         compression_level=19,
         use_dictionary=with_dictionary,
-        column_encoding={"timestamp": "DELTA_BINARY_PACKED"},
+        column_encoding={"timestamp": "DELTA_BINARY_PACKED"}
+        | dict.fromkeys(by_byte, "BYTE_STREAM_SPLIT"),
         write_statistics=False,
         store_schema=False,
     ) as writer:

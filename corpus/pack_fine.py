@@ -80,7 +80,8 @@ def pack(path: Path) -> None:
     metadata["software"] = {}
     whole = dict.fromkeys(["fine_ns", *COUNTS], "Int64")
     packed = pyarrow.Table.from_pandas(rows.astype(whole), preserve_index=False)
-    write(path, packed.replace_schema_metadata(None), metadata, ["fine_ns", "gpu_name"])
+    with_dictionary = ["fine_ns", "gpu_name", COUNTS[0]]
+    write(path, packed.replace_schema_metadata(None), metadata, with_dictionary, COUNTS[1:])
 
 
 if __name__ == "__main__":
