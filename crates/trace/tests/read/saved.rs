@@ -246,7 +246,8 @@ fn long_padded_names_between_tabs() {
 
 #[test]
 fn a_damaged_row_that_still_reads_as_a_time_is_a_loss() {
-    let text =
-        CLEAN.replace("2026/03/14 15:09:27,0,NVIDIA L4,88,20482,69.75", "2026,15:09,VIDIA L4,2");
-    assert_eq!(read(text).dropped(), (1, 0));
+    for damaged in ["2026,15:09,VIDIA L4,2", "2026;/03/14 15:0;NVID;"] {
+        let text = CLEAN.replace("2026/03/14 15:09:27,0,NVIDIA L4,88,20482,69.75", damaged);
+        assert_eq!(read(text).dropped(), (1, 0), "{damaged}");
+    }
 }

@@ -256,12 +256,9 @@ impl TableReader {
             return Ok(());
         }
         let is_header = line.text == self.header_line || self.new_header(line.text, output)?;
-        let has_cells =
-            matches!(self.splitter.separator, Separator::Byte(byte) if text.contains(&byte));
-        let is_torn_row = self
-            .time_start
-            .as_ref()
-            .is_some_and(|start| text.starts_with(start) || has_cells && text[0].is_ascii_digit());
+        let is_torn_row = self.time_start.as_ref().is_some_and(|start| {
+            text.starts_with(start) || text.first().is_some_and(u8::is_ascii_digit)
+        });
         let stamp_ns = match &mut self.stamps {
             _ if is_header || !line.is_ended => None,
             Some(stamps) => stamps.read_line(text),
