@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::examples::Work;
 use super::iteration::{self, Repeat};
-use super::kernels::{self, Kernel};
+use super::kernels::{self, Kernel, Unit};
 use super::layers::Quorum;
 use super::mirror::{Aligner, Mirror};
 use super::passes::Passes;
@@ -108,7 +108,8 @@ impl FineModel {
         let (scores, repeat) =
             (Scores::of(&self.join.regression, &summary), iteration::find(&kernels));
         let is_whole = || repeat.as_ref().is_some_and(|repeat| repeat.is_whole(&kernels));
-        let ml_logit = -scores.logit(Work::NotMl);
+        let least = if is_chain_of_gemms(&kernels) { 0.0 } else { f32::MIN };
+        let ml_logit = least.max(-scores.logit(Work::NotMl));
         let is_ml = ml_logit > self.join.ml_logit;
         let sign = match scores.logit(Work::Training) {
             logit if logit > self.join.training_logit => Sign::Training,
@@ -127,7 +128,7 @@ impl FineModel {
             seconds: rows.last().map(|last| (last.start_us + last.length_us) / 1e6)?,
             sign,
             training_logit: scores.logit(Work::Training).into(),
-            ml_logit: (is_ml || ml_logit < 0.0).then_some(ml_logit.into()),
+            ml_logit: (is_ml || ml_logit <= 0.0).then_some(ml_logit.into()),
             passes: Passes::of(&shares, sign, self.switch_cost),
             quorum: self.quorum,
             kernels,
@@ -135,4 +136,14 @@ impl FineModel {
             repeat,
         })
     }
+}
+
+/// Whether GEMMs on the tensor cores take most of the time. A stack of bare linear layers looks
+/// just so, and so the kernels cannot show that such work is no ML.
+fn is_chain_of_gemms(kernels: &[Kernel]) -> bool {
+    let lead_us = |kernel: &Kernel| match kernel.unit() {
+        Some(Unit::Tensor) => kernel.duration_us,
+        _ => -kernel.duration_us,
+    };
+    kernels.iter().map(lead_us).sum::<f64>() > 0.0
 }

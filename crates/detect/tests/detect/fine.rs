@@ -117,6 +117,14 @@ fn shaders_name_rendering_and_fp64_tensor_work_is_no_ml() {
 }
 
 #[test]
+fn bare_gemms_may_be_linear_layers_so_they_clear_nobody() {
+    let gemm = [[1.0, 0.0, 0.0]].into_iter().chain([[0.0, 1.8e6, 1e3]; 40]);
+    let run = Run { track: Default::default(), samples: rows(gemm.cycle().take(41 * 200)) };
+    assert!(run.report().class.admits(Class::Training));
+    assert_eq!(fine("wide/fluid_1").report().class, Verdict::Other);
+}
+
+#[test]
 fn a_missing_counter_is_not_a_counter_at_zero() {
     let run = fine("wide/vit_6_forward").keeping(|signal| signal != Signal::FineFmaInst);
     assert_eq!(run.report().class, Verdict::Busy);
