@@ -1,4 +1,4 @@
-"""Live `classify` on a real GPU, on jobs that are not in the corpus. It prints a JSON line for each."""
+"""Live `classify` on a real GPU, on jobs that are not in the corpus. Each gets a JSON line."""
 
 import argparse
 import json

@@ -15,7 +15,7 @@ import tempfile
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -53,11 +53,13 @@ class Trainer:
         data = self.torch.utils.data
         endless = data.RandomSampler(self.tokens, replacement=True, num_samples=1 << 24)
         forked = {"num_workers": 2, "multiprocessing_context": "fork"}
-        return iter(data.DataLoader(self.tokens, self.batch, sampler=endless, **forked))
+        loader: Iterable[Any] = data.DataLoader(self.tokens, self.batch, sampler=endless, **forked)
+        return iter(loader)
 
     def train(self, batches: Iterator[Any], is_over: Callable[[], bool]) -> list[float]:
         """Returns the milliseconds from each step's end to the next one's, on the GPU's clock."""
-        torch, ends = self.torch, []
+        torch = self.torch
+        ends: list[Any] = []
         while len(ends) < 2 or not is_over():
             tokens = next(batches).to(self.device, non_blocking=True)
             with torch.autocast(self.device, torch.bfloat16, enabled=self.device == "cuda"):
@@ -163,7 +165,8 @@ def slowdown(trainer: Trainer, out: Path, end: float, report: Report) -> None:
 
     A thread opens and closes it, since a card that has rested meanwhile would run faster.
     """
-    batches, runs = trainer.batches(), []
+    batches = trainer.batches()
+    runs: list[Any] = []
     report |= {name: [] for name in ("pairs_pct", "median_step_pct", "longest_step_ms")}
     report |= {"enter_s": [], "exit_s": [], "unwatched_step_ms": []}
 

@@ -1,4 +1,4 @@
-"""GPU jobs for live checks. None is in the corpus, though the wide one has some of their families."""
+"""GPU jobs for live checks. None is in the corpus, though some of their families are."""
 
 import itertools
 import sys
