@@ -1,5 +1,8 @@
 //! The peaks of Hopper cards, the only ones on which counters have been checked against known work.
 
+/// Each tensor core does this much in a cycle of dense 16-bit work.
+pub(crate) const FLOPS_PER_TENSOR_CYCLE: f64 = 1024.0;
+
 /// How many tensor cores the card of this name has, if it is a whole Hopper card.
 pub fn tensor_cores(name: &str) -> Option<f64> {
     Hopper::named(name).map(|card| card.tensor_cores)

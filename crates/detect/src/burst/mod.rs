@@ -23,13 +23,13 @@ use gpuwarden_trace::{Sample, Signal};
 
 pub use self::analysis::Sign;
 pub(crate) use self::analysis::{BurstAnalysis, DETECT_LOGIT, Logits};
+pub(crate) use self::hopper::FLOPS_PER_TENSOR_CYCLE;
 pub use self::hopper::tensor_cores;
 pub use self::inspector::{Inspection, Inspector};
 pub(crate) use self::score::ensemble::{BurstEnsemble, are_alike};
 pub(crate) use self::score::pipes;
 pub(crate) use self::score::units::Units;
 pub use self::structure::phases::{Phase, PhaseKind};
-pub(crate) use self::summary::FLOPS_PER_TENSOR_CYCLE;
 pub use self::summary::{Bottleneck, BurstSummary};
 pub use self::train::example::BurstExample;
 use crate::fine::is_fine;

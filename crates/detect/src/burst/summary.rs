@@ -4,7 +4,7 @@ use gpuwarden_trace::{Sample, Signal};
 use serde::Serialize;
 
 use crate::burst::analysis::{BurstAnalysis, Sign};
-use crate::burst::hopper::Hopper;
+use crate::burst::hopper::{FLOPS_PER_TENSOR_CYCLE, Hopper};
 use crate::burst::score::units::Units;
 use crate::burst::structure::phases::{self, Phase};
 use crate::class::{probability, rounded};
@@ -12,8 +12,6 @@ use crate::diagnosis::BurstFinding;
 use crate::fine::{Analysis, GemmSize, Gradient, Step, gemm_sizes};
 use crate::model::Model;
 
-/// Each tensor core does this much in a cycle of dense 16-bit work.
-pub(crate) const FLOPS_PER_TENSOR_CYCLE: f64 = 1024.0;
 const DENSE_16_BIT: &str = "dense 16-bit arithmetic";
 /// Under tensor load the SMs run this much of the clock that NVML reports: the median in the
 /// corpus, where it ranges from 0.88 to 0.98.

@@ -4,6 +4,7 @@
 //! reads none.
 
 mod backward;
+mod kind;
 mod stack;
 mod transformer;
 
@@ -14,15 +15,13 @@ use gpuwarden_trace::Metric::{self, *};
 use serde::Serialize;
 
 pub use self::backward::goes_backward;
+use self::kind::{identity, is_attention, is_gemm};
 use self::stack::Stack;
 use self::transformer::Transformer;
 use crate::class::rounded;
 
 const THREADS_PER_WARP: f64 = 32.0;
 const MAX_LISTED: usize = 8;
-/// Parts of the names that cuBLAS, CUTLASS, cuDNN and Triton give to matrix products.
-const GEMM_WORDS: [&str; 6] = ["gemm", "gemv", "nvjet", "xmma", "matmul", "triton_mm"];
-const ATTENTION_WORDS: [&str; 5] = ["fmha", "flash", "attention", "attn", "sdpa"];
 
 /// The summary of one process's kernels on one GPU. What the profile cannot tell is `None`.
 #[derive(Clone, Debug, Serialize)]
@@ -98,26 +97,6 @@ impl KernelSummary {
             top_kernels: top_kernels(kernels, seconds),
         }
     }
-}
-
-fn identity(kernel: &Kernel) -> (&str, &str) {
-    (&kernel.name, &kernel.launch)
-}
-
-/// An elementwise kernel's template arguments can name anything.
-fn is_called(kernel: &Kernel, words: &[&str]) -> bool {
-    let name = kernel.name.to_ascii_lowercase();
-    !name.contains("elementwise") && words.iter().any(|word| name.contains(word))
-}
-
-fn is_attention(kernel: &Kernel) -> bool {
-    is_called(kernel, &ATTENTION_WORDS)
-}
-
-/// A matrix product other than fused attention.
-fn is_gemm(kernel: &Kernel) -> bool {
-    let uses_tensor_cores = kernel.get(TensorOps).is_some_and(|ops| ops > 0.0);
-    (uses_tensor_cores || is_called(kernel, &GEMM_WORDS)) && !is_attention(kernel)
 }
 
 fn total<'a>(kernels: impl IntoIterator<Item = &'a Kernel>, metric: Metric) -> Option<f64> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use gpuwarden_trace::Kernel;
 
-use super::{identity, is_gemm};
+use super::kind::{identity, is_gemm};
 
 const LONGEST_LAYER: usize = 400;
 /// A transformer's layer has at least two in its attention, and two in its feed-forward part.

@@ -7,7 +7,7 @@
 use gpuwarden_trace::Kernel;
 use gpuwarden_trace::Metric::*;
 
-use super::is_gemm;
+use super::kind::is_gemm;
 
 /// Widths are multiples of this, so that heads and tiles divide them.
 const WIDTH_STEP: u64 = 32;

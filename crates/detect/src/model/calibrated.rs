@@ -10,9 +10,14 @@ use gpuwarden_learn::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Example, Model, PRIOR};
+use super::Example;
 use crate::class::{Class, LEARNED, Probabilities, Verdict};
 
+/// What is believed of a busy card before any evidence: two in three of those that get logged run ML.
+pub(crate) const PRIOR: Probabilities =
+    Probabilities([1. / 3., 1. / 3., 1. / 6., 1. / 12., 1. / 12., 0., 0.]);
+/// Calibration holds families out, so each side needs this many.
+pub(super) const MIN_FAMILIES: usize = 2;
 /// The classes on each side of the line between ML and the rest.
 const SUPERCLASSES: [Range<usize>; 2] = [0..2, 2..LEARNED];
 
@@ -59,7 +64,7 @@ impl CalibratedForest {
             let members = rows.iter().filter(|row| classes.contains(&row.class));
             members.map(|row| row.group).collect::<BTreeSet<_>>().len()
         };
-        if SUPERCLASSES.into_iter().any(|side| families_in(side) < Model::MIN_FAMILIES) {
+        if SUPERCLASSES.into_iter().any(|side| families_in(side) < MIN_FAMILIES) {
             return None;
         }
         let mut growth = ForestParams::default();

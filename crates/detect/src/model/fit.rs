@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{
-    BurstModel, CalibratedForest, Example, Familiar, Model, ModelError, SignalSetModel, Stored,
+    BurstModel, CalibratedForest, Example, Familiar, Model, ModelError, SignalSetModel, SiteRun,
+    Stored, calibrated,
 };
 use crate::burst::{
     BurstEnsemble,
@@ -64,7 +65,14 @@ impl FineFit {
 
 impl Model {
     /// Calibration holds families out, so a fit needs this many of ML, and as many of other work.
-    pub const MIN_FAMILIES: usize = 2;
+    pub const MIN_FAMILIES: usize = calibrated::MIN_FAMILIES;
+    /// A class is recognised from this many runs of a site's own.
+    pub const MIN_SITE_RUNS: usize = Familiar::MIN_RUNS;
+
+    /// This model, with what it takes to recognise a site's own workloads without bursts.
+    pub fn with_site(self, runs: &[SiteRun]) -> Result<Self, ModelError> {
+        Self::assembled(self.stored, self.bursts, self.fine, Familiar::fit(runs))
+    }
 
     /// Fits a model. The same examples and seed give the same file. With too few families whose
     /// phases were logged, it takes the built-in model's nets. Fine bursts are left to a [`FineFit`].

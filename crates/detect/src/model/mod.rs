@@ -18,6 +18,7 @@ use gpuwarden_trace::Sample;
 use serde::{Deserialize, Serialize};
 
 use self::calibrated::CalibratedForest;
+pub(crate) use self::calibrated::PRIOR;
 pub use self::example::{Example, Observation};
 use self::familiar::Familiar;
 pub use self::familiar::{SiteClass, SiteRun};
@@ -29,9 +30,6 @@ use crate::class::{Class, Probabilities, Verdict};
 use crate::features::{Feature, Features, Group};
 use crate::fine::{Analysis, FineModel};
 
-/// What is believed of a busy card before any evidence: two in three of those that get logged run ML.
-pub(crate) const PRIOR: Probabilities =
-    Probabilities([1. / 3., 1. / 3., 1. / 6., 1. / 12., 1. / 12., 0., 0.]);
 /// A prediction from too few signals counts for this much against the prior, which leaves it short of any
 /// verdict finer than `busy`.
 const LOW_INFORMATION_WEIGHT: f64 = 0.35;
@@ -103,14 +101,6 @@ impl Model {
         let share = (confidence - before) / (1.0 - before);
         probabilities.blend(&Probabilities::certain(class), share.max(0.0));
         Some(probabilities)
-    }
-
-    /// A class is recognised from this many runs of a site's own.
-    pub const MIN_SITE_RUNS: usize = Familiar::MIN_RUNS;
-
-    /// This model, with what it takes to recognise a site's own workloads without bursts.
-    pub fn with_site(self, runs: &[SiteRun]) -> Result<Self, ModelError> {
-        Self::assembled(self.stored, self.bursts, self.fine, Familiar::fit(runs))
     }
 
     /// How far it recognises each class of its site's work. A model without a site has none.

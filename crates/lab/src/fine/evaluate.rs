@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuwarden_detect::{BurstEvidence, Class, Classifier, Model, Verdict, bursts_in, coarse_part};
+use gpuwarden_detect::{BurstEvidence, Classifier, Model, Verdict, bursts_in, coarse_part};
 use gpuwarden_learn::Proportion;
 use gpuwarden_trace::{GpuStream, Sample, Signal, Tier};
 use rayon::prelude::*;
@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::score::{Design, FineScore};
 use super::structure::{Structure, StructureScore};
-use super::{FineCorpus, FineRun, exactness};
+use super::{FineCorpus, FineRun, FineVerdict, exactness};
 use crate::dataset::read_tracks;
 use crate::error::Error;
 use crate::split::Split;
@@ -51,38 +51,6 @@ pub struct FineEvaluation {
     /// The model that all the open families give, which judged the sealed ones and the tests.
     #[serde(serialize_with = "by_id")]
     pub model: Model,
-}
-
-/// What was made of one run's fine rows, beside the truth.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct FineVerdict {
-    /// The folder.
-    pub set: String,
-    /// How the run was kept from the model.
-    pub split: Split,
-    /// The recording.
-    pub source: String,
-    /// Its family.
-    pub family: String,
-    /// The library that ran it, if a plan says.
-    pub framework: Option<&'static str>,
-    /// What really ran.
-    pub truth: Class,
-    /// Whether it took a gradient and trained nothing.
-    pub is_input_gradient: bool,
-    /// The verdict.
-    pub class: Verdict,
-    /// The time for which it was sampled.
-    pub seconds: f64,
-    /// The log of the odds of training.
-    pub training_logit: Option<f64>,
-    /// The score of the best mirror.
-    pub mirror_score: Option<f64>,
-    /// The probability of training by its 5 kHz rows alone, if it has any.
-    pub coarse_probability: Option<f64>,
-    /// What was read of its model and its step.
-    pub structure: Structure,
 }
 
 impl FineCorpus {

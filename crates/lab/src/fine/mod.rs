@@ -4,6 +4,7 @@ mod evaluate;
 mod exactness;
 mod score;
 mod structure;
+mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -13,9 +14,10 @@ use gpuwarden_trace::Truth;
 use gpuwarden_trace::read::Source;
 use rayon::prelude::*;
 
-pub use self::evaluate::{FineEvaluation, FineOptions, FineVerdict};
+pub use self::evaluate::{FineEvaluation, FineOptions};
 pub use self::score::{Design, FineScore};
 pub use self::structure::{Answers, Structure, StructureScore};
+pub use self::verdict::FineVerdict;
 use crate::catalogue::Workload;
 use crate::dataset::{Folder, Recording};
 use crate::error::Error;

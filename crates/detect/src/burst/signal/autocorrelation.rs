@@ -6,6 +6,8 @@ use super::series::Point;
 
 /// A burst must hold this many steps for them to be counted.
 const MIN_STEPS: f32 = 2.2;
+/// Until the correlation has fallen below this, a peak is a ripple on one long kernel.
+const UNLIKE: f32 = 0.3;
 
 /// For each lag, the correlation of the two parts that overlap.
 pub(in crate::burst) fn autocorrelation(points: &[Point]) -> Option<Vec<f32>> {
@@ -30,4 +32,19 @@ pub(in crate::burst) fn autocorrelation(points: &[Point]) -> Option<Vec<f32>> {
         acf as f32
     };
     Some((0..lags).map(correlate).collect())
+}
+
+/// The lags at which points with a mean of zero resemble themselves, and how much.
+pub(in crate::burst) fn peaks(points: &[Point]) -> Option<Vec<(f64, f32)>> {
+    let acf = autocorrelation(points)?;
+    let is_peak = |&lag: &usize| acf[lag] > acf[lag - 1] && acf[lag] >= acf[lag + 1];
+    let first = acf.iter().position(|&like| like < UNLIKE)?.max(1);
+    Some((first..acf.len() - 1).filter(is_peak).map(|lag| interpolate_peak(&acf, lag)).collect())
+}
+
+/// The top of the parabola through a peak and its neighbours.
+fn interpolate_peak(acf: &[f32], lag: usize) -> (f64, f32) {
+    let (before, here, after) = (acf[lag - 1], acf[lag], acf[lag + 1]);
+    let shift = (before - after) / (2.0 * (before - 2.0 * here + after));
+    (lag as f64 + f64::from(shift), here - (before - after) * shift / 4.0)
 }

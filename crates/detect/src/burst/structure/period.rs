@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::burst::signal::autocorrelation::autocorrelation;
+use crate::burst::signal::autocorrelation::peaks;
 use crate::burst::signal::cumulative::{Channel, CumulativeCounters};
 use crate::burst::signal::series::{CELLS_PER_SAMPLE, NormalisedSeries, Point, distance};
 use crate::burst::structure::fold;
@@ -112,20 +112,4 @@ fn fundamental(points: &[Point]) -> Option<f64> {
         1.0 - peak.1 <= AS_GOOD_FACTOR * (1.0 - best).max(0.0) + AS_GOOD_MARGIN
     };
     peaks.iter().find(as_good).map(|peak| peak.0)
-}
-
-/// The lags at which points with a mean of zero resemble themselves, and how much.
-pub(in crate::burst) fn peaks(points: &[Point]) -> Option<Vec<(f64, f32)>> {
-    let acf = autocorrelation(points)?;
-    let is_peak = |&lag: &usize| acf[lag] > acf[lag - 1] && acf[lag] >= acf[lag + 1];
-    // Until the work has stopped resembling itself, a peak is a ripple on one long kernel.
-    let first = acf.iter().position(|&like| like < STEADY / 2.0)?.max(1);
-    Some((first..acf.len() - 1).filter(is_peak).map(|lag| interpolate_peak(&acf, lag)).collect())
-}
-
-/// The top of the parabola through a peak and its neighbours.
-fn interpolate_peak(acf: &[f32], lag: usize) -> (f64, f32) {
-    let (before, here, after) = (acf[lag - 1], acf[lag], acf[lag + 1]);
-    let shift = (before - after) / (2.0 * (before - 2.0 * here + after));
-    (lag as f64 + f64::from(shift), here - (before - after) * shift / 4.0)
 }

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use crate::burst::signal::autocorrelation::peaks;
 use crate::burst::signal::series::{CELLS_PER_SAMPLE, NormalisedSeries, Point, distance};
 use crate::burst::signal::subarray;
-use crate::burst::structure::period;
 
 const SHORTEST_LAYER: usize = 5 * CELLS_PER_SAMPLE / 2;
 pub(in crate::burst) const MIN_LAYERS: usize = 3;
@@ -48,7 +48,7 @@ pub(in crate::burst) fn depth_around(
 fn layer_cells(stack: &[Point]) -> Option<f64> {
     let level = mean(stack);
     let centre = |point: &Point| std::array::from_fn(|lane| point[lane] - level[lane]);
-    let peaks = period::peaks(&Vec::from_iter(stack.iter().map(centre)))?;
+    let peaks = peaks(&Vec::from_iter(stack.iter().map(centre)))?;
     let best = peaks.iter().map(|peak| peak.1).reduce(f32::max).filter(|&best| best >= FAINTEST)?;
     let mut lags = peaks.iter().filter(|peak| peak.1 >= NEARLY * best).map(|peak| peak.0);
     let first = lags.next()?;
