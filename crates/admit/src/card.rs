@@ -1,80 +1,12 @@
 //! A GPU as it is now, and who has been promised a part of it.
 
-use std::collections::BTreeMap;
+use gpuwarden_trace::{Gpu, Signal};
 
-use gpuwarden_trace::{Gpu, Sample, Signal};
+use crate::readings::{IDLE_PCT, Readings};
+use crate::{Demand, Mode};
 
-use crate::{Bound, Demand, Mode};
-
-/// Utilisation up to this is noise.
-pub(crate) const IDLE_PCT: f64 = 5.0;
 /// What the driver and a display may hold on a card that runs nothing.
 const IDLE_MB: u64 = 1024;
-/// Work that stays under this share of every peak is bound by latency.
-const LATENCY_PCT: f64 = 20.0;
-/// A unit that is this busy bounds the work, even if the others cannot be read.
-const SATURATED_PCT: f64 = 60.0;
-const PIPES: [Signal; 5] = [
-    Signal::TensorActive,
-    Signal::Fp32Active,
-    Signal::Fp64Active,
-    Signal::Fp16Active,
-    Signal::IntActive,
-];
-
-/// A few seconds of a GPU's signals: for each, the sum, the count and the highest.
-#[derive(Clone, Debug, Default)]
-pub struct Readings(BTreeMap<Signal, (f64, f64, f64)>);
-
-impl Readings {
-    /// Takes in a sample.
-    pub fn add(&mut self, sample: &Sample) {
-        for (signal, value) in sample.iter() {
-            let (sum, count, highest) = self.0.entry(signal).or_insert((0.0, 0.0, value));
-            (*sum, *count, *highest) = (*sum + value, *count + 1.0, highest.max(value));
-        }
-    }
-
-    pub(crate) fn mean(&self, signal: Signal) -> Option<f64> {
-        self.0.get(&signal).map(|(sum, count, _)| sum / count)
-    }
-
-    pub(crate) fn highest(&self, signal: Signal) -> Option<f64> {
-        self.0.get(&signal).map(|(.., highest)| *highest)
-    }
-
-    pub(crate) fn busy_pct(&self) -> Option<f64> {
-        self.mean(Signal::GpuUtilization)
-    }
-
-    /// The activity of the memory and of each arithmetic unit that is read, added up.
-    pub(crate) fn work_pct(&self) -> Option<f64> {
-        let pipes = PIPES.iter().filter_map(|&pipe| self.mean(pipe));
-        Some(self.mean(Signal::DramActive)? + pipes.sum::<f64>()).filter(|&pct| pct > 0.0)
-    }
-
-    /// What bounds the kernels, while any run.
-    pub(crate) fn bound(&self) -> Option<Bound> {
-        let busy = self.busy_pct().filter(|&pct| pct > IDLE_PCT)? / 100.0;
-        let compute = PIPES.iter().filter_map(|&pipe| self.mean(pipe)).reduce(f64::max);
-        // Counters at zero on a busy card have failed.
-        let counters =
-            compute.zip(self.mean(Signal::DramActive)).filter(|&pair| pair != (0.0, 0.0));
-        let Some((compute, memory)) =
-            counters.map(|(compute, memory)| (compute / busy, memory / busy))
-        else {
-            return (self.mean(Signal::MemUtilization)? / busy >= SATURATED_PCT)
-                .then_some(Bound::Memory);
-        };
-        // Where only the tensor cores are counted, the other units may be full.
-        let is_whole = self.mean(Signal::Fp32Active).is_some();
-        match compute.max(memory) {
-            ..SATURATED_PCT if !is_whole => None,
-            ..LATENCY_PCT => Some(Bound::Latency),
-            _ => Some(if compute > memory { Bound::Compute } else { Bound::Memory }),
-        }
-    }
-}
 
 /// A process on a card.
 #[derive(Clone, Debug)]
@@ -162,35 +94,5 @@ impl Card {
             ..Demand::default()
         });
         self.tenants.iter().map(|tenant| tenant.demand.clone()).chain(stranger).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use gpuwarden_trace::Sample;
-    use gpuwarden_trace::Signal::*;
-
-    use super::{Bound, Readings};
-
-    #[test]
-    fn a_unit_that_was_not_read_is_not_taken_for_idle() {
-        for (signals, expected) in [
-            (
-                &[(TensorActive, 0.0), (DramActive, 5.0), (Fp32Active, 5.0)][..],
-                Some(Bound::Latency),
-            ),
-            (&[(TensorActive, 0.0), (DramActive, 5.0), (Fp32Active, 15.0)], Some(Bound::Compute)),
-            (&[(TensorActive, 0.0), (DramActive, 5.0)], None),
-            (&[(TensorActive, 0.0), (DramActive, 0.0), (Fp32Active, 0.0)], None),
-            (&[(MemUtilization, 40.0)], Some(Bound::Memory)),
-            (&[(MemUtilization, 5.0)], None),
-        ] {
-            let (mut readings, mut sample) = (Readings::default(), Sample::new(0));
-            for &(signal, value) in signals.iter().chain(&[(GpuUtilization, 50.0)]) {
-                sample.set(signal, value);
-            }
-            readings.add(&sample);
-            assert_eq!(readings.bound(), expected, "{signals:?}");
-        }
     }
 }

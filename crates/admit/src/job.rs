@@ -4,7 +4,7 @@ use gpuwarden_quota::{Launch, Size};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use crate::{Bound, Error, document, kube};
+use crate::{Bound, Error, document};
 
 const VERSION: u32 = 1;
 
@@ -111,12 +111,6 @@ impl From<&Launch> for Kernel {
 }
 
 impl Job {
-    /// Reads a description, a Pod or an object with a Pod template, in YAML or JSON.
-    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
-        let value = document::mapping(&document::text(bytes))?;
-        if value.get("kind").is_some() { kube::job_in(&value) } else { Self::from_value(value) }
-    }
-
     pub(crate) fn from_value(value: Value) -> Result<Self, Error> {
         let job: Self = document::typed(value, VERSION)?;
         let rules = [

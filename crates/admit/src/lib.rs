@@ -20,30 +20,36 @@
 
 #![forbid(unsafe_code)]
 
+mod bottleneck;
 mod bound;
 mod card;
 mod decide;
 mod demand;
 mod document;
+mod evidence;
 mod job;
 pub mod kube;
 mod pairs;
 mod placement;
 mod predict;
 mod ptx;
+mod readings;
 mod reservations;
 mod slowdown;
 mod trace;
 
+pub use bottleneck::Bound;
 pub use bound::BoundFactor;
-pub use card::{Card, Occupant, Readings, Tenant};
+pub use card::{Card, Occupant, Tenant};
 pub use decide::{Answer, Decision, Policy, Recheck, Review};
-pub use demand::{Bound, Demand, Evidence};
+pub use demand::Demand;
+pub use evidence::Evidence;
 pub use job::{Extent, Job, Kernel};
 pub use pairs::{Pair, Pairs, Solo};
 pub use placement::{GpuSnapshot, Grant, ReservationLifetime};
 pub use predict::{Example, Predictor, Probabilities};
 pub use ptx::{Code, Work};
+pub use readings::Readings;
 pub use reservations::{Hold, Reservation, Reservations};
 pub use slowdown::Mode;
 pub use trace::Trace;

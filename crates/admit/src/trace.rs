@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gpuwarden_trace::{GpuStream, Sample, Signal};
 
-use crate::card::{IDLE_PCT, Readings};
+use crate::readings::{IDLE_PCT, Readings};
 
 /// Sums a log's samples, on each GPU, from its first busy one to its last.
 #[derive(Debug, Default)]

@@ -8,10 +8,10 @@ use gpuwarden_detect::Verdict;
 use gpuwarden_probe::Event;
 use gpuwarden_trace::{Gpu, GpuStream, Metadata, Sample, format_time, now_ns};
 
+use crate::alert::label;
 use crate::alert::{Alert, AlertContext};
 use crate::exporter::Exporter;
 use crate::ledger::{GpuLedger, Interval};
-use crate::status::label;
 use crate::store::Store;
 use crate::webhook::Webhook;
 use crate::{Error, LiveVerdict, SECOND_NS, Status, StoreConfig, Url};

@@ -94,7 +94,7 @@ impl Alert {
 impl fmt::Display for Alert {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let host = self.gpu.host.as_deref().unwrap_or_default();
-        write!(f, "{}: {host} {}: {}", self.state, crate::status::label(&self.gpu), self.message)?;
+        write!(f, "{}: {host} {}: {}", self.state, label(&self.gpu), self.message)?;
         match self.owner.tenants.is_empty() {
             true => Ok(()),
             false => write!(f, " Owner: {}.", self.owner),
@@ -308,4 +308,11 @@ fn message(condition: &Condition, context: &AlertContext, time: &str) -> String 
             format!("No readings for {time}: {}", context.gap_cause.unwrap_or_default())
         }
     }
+}
+
+/// `GPU 3`, or `GPU 3/1` for a MIG instance.
+pub(crate) fn label(gpu: &Gpu) -> String {
+    let id = gpu.index.map(|index| index.to_string()).or(gpu.uuid.clone());
+    let instance = gpu.mig_instance.map(|instance| format!("/{instance}"));
+    format!("GPU {}{}", id.as_deref().unwrap_or("-"), instance.unwrap_or_default())
 }

@@ -71,10 +71,3 @@ pub(crate) struct LogStatus {
     #[serde(skip)]
     pub(crate) exported_head: Option<Head>,
 }
-
-/// `GPU 3`, or `GPU 3/1` for a MIG instance.
-pub(crate) fn label(gpu: &Gpu) -> String {
-    let id = gpu.index.map(|index| index.to_string()).or(gpu.uuid.clone());
-    let instance = gpu.mig_instance.map(|instance| format!("/{instance}"));
-    format!("GPU {}{}", id.as_deref().unwrap_or("-"), instance.unwrap_or_default())
-}

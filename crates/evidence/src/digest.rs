@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::io::{self, BufReader, Read};
-use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -16,11 +15,6 @@ pub struct Digest([u8; 32]);
 impl Digest {
     pub(crate) fn of(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())
-    }
-
-    /// The hash and the length of a file.
-    pub(crate) fn of_file(path: &Path) -> io::Result<(Self, u64)> {
-        Self::of_stream(crate::tree::open(path)?)
     }
 
     pub(crate) fn of_stream(from: impl Read) -> io::Result<(Self, u64)> {

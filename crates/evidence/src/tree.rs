@@ -33,7 +33,7 @@ impl Files for OnDisk<'_> {
     }
 
     fn hash(&self, name: &Path) -> io::Result<(Digest, u64)> {
-        Digest::of_file(&self.path(name))
+        hash(&self.path(name))
     }
 }
 
@@ -43,6 +43,11 @@ pub(crate) fn open(path: &Path) -> io::Result<File> {
         true => File::open(path),
         false => Err(io::Error::new(io::ErrorKind::NotFound, "not a plain file")),
     }
+}
+
+/// The hash and the length of a plain file.
+pub(crate) fn hash(path: &Path) -> io::Result<(Digest, u64)> {
+    Digest::of_stream(open(path)?)
 }
 
 /// Everything but folders under `root`, relative to it and in order. Links are not followed.

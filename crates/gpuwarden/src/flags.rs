@@ -208,7 +208,7 @@ impl FeedFlags {
 
 /// The single log at `path`.
 pub(crate) fn one_source(path: &Path) -> anyhow::Result<Source> {
-    match <[Source; 1]>::try_from(crate::embed::discover(path)?) {
+    match <[Source; 1]>::try_from(crate::caller::discover(path)?) {
         Ok([source]) => Ok(source),
         Err(all) => bail!("{} holds {} files. Name one of them.", path.display(), all.len()),
     }

@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod builtin;
+mod caller;
 mod cli;
 mod commands;
 mod disk;

@@ -11,7 +11,7 @@ pub(crate) use gpuwarden_report::plain;
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use serde::Serialize;
 
-use crate::embed;
+use crate::caller;
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -42,9 +42,9 @@ pub(crate) fn versioned(report: &impl Serialize) -> impl Serialize {
 
 /// Prints a report as JSON, with its version.
 pub(crate) fn json(report: &impl Serialize) -> io::Result<()> {
-    if embed::is_embedded() {
+    if caller::is_embedded() {
         let json = serde_json::to_string(&versioned(report))?;
-        embed::capture(|own| own.json = Some(json));
+        caller::capture(|own| own.json = Some(json));
         return Ok(());
     }
     let mut out = io::BufWriter::new(io::stdout().lock());
@@ -54,19 +54,19 @@ pub(crate) fn json(report: &impl Serialize) -> io::Result<()> {
 }
 
 pub(crate) fn note(message: impl Display) {
-    if !embed::is_embedded() {
+    if !caller::is_embedded() {
         say(Style::new(), "", message);
     }
 }
 
 pub(crate) fn warning(message: impl Display) {
-    if !embed::capture(|own| own.warnings.push(plain(&message.to_string()))) {
+    if !caller::capture(|own| own.warnings.push(plain(&message.to_string()))) {
         say(AnsiColor::Yellow.on_default().bold(), "warning: ", message);
     }
 }
 
 pub(crate) fn error(message: impl Display) {
-    if !embed::capture(|own| own.errors.push(plain(&message.to_string()))) {
+    if !caller::capture(|own| own.errors.push(plain(&message.to_string()))) {
         say(AnsiColor::Red.on_default().bold(), "error: ", message);
     }
 }
@@ -104,7 +104,7 @@ pub(crate) fn reading(total: Option<u64>) -> (ProgressBar, Arc<AtomicU64>) {
 }
 
 fn ticking(template: &str, extend: impl FnOnce(ProgressStyle) -> ProgressStyle) -> ProgressBar {
-    if embed::is_embedded() {
+    if caller::is_embedded() {
         return ProgressBar::hidden();
     }
     let style = ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_spinner());

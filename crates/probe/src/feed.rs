@@ -1,56 +1,21 @@
 //! The stream of events that live GPUs and replayed logs both produce.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use gpuwarden_trace::read::{self, Source};
-use gpuwarden_trace::{Clock, Gap, Gpu, GpuStream, Metadata, now_ns};
+use gpuwarden_trace::{Gap, GpuStream, Metadata, now_ns};
 
 use crate::nvml::{Driver, Poller};
+use crate::outlet::{Outlet, Shared};
 use crate::watchdog::{self, Watchdog};
-use crate::{Event, Extent, Problem, burst, replay};
+use crate::{Event, Extent, Options, Problem, burst, replay};
 
 /// How long a stopped feed waits for its threads' last events. A stuck one is left behind.
 const FAREWELL: Duration = Duration::from_secs(3);
 const QUEUED_EVENTS: usize = 1024;
-
-/// How to reach this machine's GPUs.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Options {
-    /// The time between samples of the basic and profiling tiers.
-    pub interval: Duration,
-    /// Indices or UUIDs to read; all of them if empty.
-    pub gpus: Vec<String>,
-    /// Whether to read the profiling tier.
-    pub gpm: bool,
-    /// The NVML library, in place of the driver's.
-    pub nvml: Option<PathBuf>,
-    /// The CUPTI library or its folder, in place of a search.
-    pub cupti: Option<PathBuf>,
-    /// The DCGM host engine whose profiling is paused during each burst.
-    pub pause_dcgm: Option<String>,
-    /// Where `proc` and `etc` lie.
-    pub root: PathBuf,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            interval: Duration::from_millis(100),
-            gpus: Vec::new(),
-            gpm: true,
-            nvml: None,
-            cupti: None,
-            pause_dcgm: None,
-            root: "/".into(),
-        }
-    }
-}
 
 /// The result of waiting on a [`Feed`].
 #[derive(Debug)]
@@ -61,62 +26,6 @@ pub enum Next {
     Quiet,
     /// Nothing more will happen.
     End,
-}
-
-#[derive(Default)]
-struct State {
-    stopped: bool,
-    tracks: usize,
-    /// By track, when its latest burst ended; `i64::MAX` while one runs.
-    burst_end_ns: BTreeMap<usize, i64>,
-}
-
-#[derive(Default)]
-struct Shared {
-    state: Mutex<State>,
-    stopping: Condvar,
-}
-
-impl Shared {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// A producing thread's end of a feed.
-#[derive(Clone)]
-pub(crate) struct Outlet {
-    events: SyncSender<Event>,
-    shared: Arc<Shared>,
-}
-
-impl Outlet {
-    pub(crate) fn send(&self, event: Event) {
-        // A dropped feed has set `stopped`, which every producer sees at its next wait.
-        let _ = self.events.send(event);
-    }
-
-    /// Sleeps until `deadline`. Returns `false`, at once, if the feed is stopped.
-    pub(crate) fn wait_until(&self, deadline: Instant) -> bool {
-        let time = deadline.saturating_duration_since(Instant::now());
-        let waited =
-            self.shared.stopping.wait_timeout_while(self.shared.state(), time, |s| !s.stopped);
-        !waited.unwrap_or_else(PoisonError::into_inner).0.stopped
-    }
-
-    pub(crate) fn new_track(&self, gpu: Gpu) -> Arc<GpuStream> {
-        let mut state = self.shared.state();
-        state.tracks += 1;
-        Arc::new(GpuStream { number: state.tracks - 1, gpu, clock: Clock::Utc })
-    }
-
-    pub(crate) fn set_burst_end(&self, track: &GpuStream, end_ns: i64) {
-        self.shared.state().burst_end_ns.insert(track.number, end_ns);
-    }
-
-    pub(crate) fn burst_since(&self, track: &GpuStream, time_ns: i64) -> bool {
-        self.shared.state().burst_end_ns.get(&track.number).is_some_and(|&end| end >= time_ns)
-    }
 }
 
 /// Events from this machine's GPUs, or from a log at the pace that it was recorded.
@@ -225,8 +134,7 @@ impl Feed {
 
     /// Asks the producers to deliver what they hold and end. Go on reading until [`Next::End`].
     pub fn stop(&mut self) {
-        self.shared.state().stopped = true;
-        self.shared.stopping.notify_all();
+        self.shared.stop();
         self.bursts = None;
         self.watchdog.stop(now_ns());
         self.give_up.get_or_insert(Instant::now() + FAREWELL);

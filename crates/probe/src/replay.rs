@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use gpuwarden_trace::read::{Options, Source};
 use gpuwarden_trace::{Gap, GpuStream, Metadata, Sample};
 
-use crate::feed::Outlet;
+use crate::outlet::Outlet;
 use crate::{Event, Problem};
 
 /// Samples are delivered a second at a time, as a live card's are.

@@ -4,8 +4,8 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicPtr, Ordering};
 
+use crate::dlsym::real_dlsym;
 use crate::layout::Uuid;
-use crate::resolve::real_dlsym;
 
 pub(crate) type Status = c_int;
 /// A context, stream, pool, graph or other pointer that only the driver looks into.

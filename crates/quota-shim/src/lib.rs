@@ -15,6 +15,7 @@ mod arrays;
 mod blocks;
 mod charge;
 mod contexts;
+mod dlsym;
 mod driver;
 mod graphs;
 mod hook;

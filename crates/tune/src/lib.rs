@@ -24,6 +24,7 @@
 #![forbid(unsafe_code)]
 
 mod error;
+mod estimate;
 mod evaluate;
 mod file;
 mod live;

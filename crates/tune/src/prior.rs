@@ -6,8 +6,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::estimate::Estimate;
 use crate::live::Baseline;
-use crate::sequence::{Curve, Entry, Estimate, Sequence};
+use crate::sequence::{Curve, Entry, Sequence};
 use crate::sweep::{Kernel, Point, Setting, Sweep};
 
 /// From Volta on, a card offers core clocks at least this close together, down from its highest.

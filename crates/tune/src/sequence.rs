@@ -2,34 +2,13 @@
 
 use std::collections::HashMap;
 
+use gpuwarden_trace::spreadsheet::Spreadsheet;
 use rayon::prelude::*;
 
 use crate::error::{Error, Result};
+use crate::estimate::Estimate;
 use crate::model::Model;
-use crate::plan::Policy;
 use crate::sweep::{Kernel, Point, Setting, Sweep};
-use gpuwarden_trace::spreadsheet::Spreadsheet;
-
-/// A kernel at one setting. For a measurement, the two points are the same.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Estimate {
-    pub(crate) likely: Point,
-    pub(crate) cautious: Point,
-}
-
-impl Estimate {
-    pub(crate) fn measured(point: Point) -> Self {
-        Self { likely: point, cautious: point }
-    }
-
-    /// The point that is held against a budget or a cap.
-    pub(crate) fn under(&self, policy: Policy) -> Point {
-        match policy {
-            Policy::Conservative => self.cautious,
-            Policy::Aggressive => self.likely,
-        }
-    }
-}
 
 /// A kernel at every setting.
 #[derive(Clone, Debug)]

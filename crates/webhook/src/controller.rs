@@ -6,9 +6,10 @@ use std::time::Instant;
 
 use gpuwarden_admit::kube::Snapshot;
 
+use crate::Error;
 use crate::agents::Agents;
 use crate::api::Informer;
-use crate::{Error, Shared, name_of};
+use crate::shared::{Shared, name_of};
 
 pub(crate) struct Controller {
     pub(crate) shared: Arc<Shared>,

@@ -10,24 +10,27 @@
 mod agents;
 mod api;
 mod controller;
+mod credentials;
+mod error;
 mod review;
+mod shared;
 
-use std::fmt::Display;
 use std::net::SocketAddr;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use gpuwarden_admit::kube::Cluster;
 use gpuwarden_http::Listener;
 pub use gpuwarden_http::{TlsFiles, Token, Url};
-use serde_json::Value;
 
 use self::agents::Agents;
 pub use self::api::ApiServer;
 use self::api::Informer;
 use self::controller::Controller;
+pub use self::credentials::Credentials;
+pub use self::error::Error;
+use self::shared::Shared;
 
 /// What a webhook is to do.
 pub struct Config {
@@ -48,43 +51,6 @@ pub struct Config {
     pub refresh: Duration,
     /// Takes each line for the operator.
     pub log: fn(&str),
-}
-
-/// How to trust a server, and be trusted by it.
-pub struct Credentials {
-    /// The authority behind its certificate, in place of the system's.
-    pub ca_file: Option<PathBuf>,
-    /// A bearer token. It is read for each request, since Kubernetes renews it.
-    pub token_file: Option<PathBuf>,
-}
-
-/// A failure, with its cause in words.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
-
-impl Error {
-    fn about(what: impl Display, cause: impl Display) -> Self {
-        Self(format!("{what}: {cause}"))
-    }
-}
-
-impl From<gpuwarden_http::Error> for Error {
-    fn from(error: gpuwarden_http::Error) -> Self {
-        Self(error.to_string())
-    }
-}
-
-struct Shared {
-    /// One lock makes each decision and its reservation a single step.
-    cluster: Mutex<Cluster>,
-    log: fn(&str),
-}
-
-impl Shared {
-    fn cluster(&self) -> MutexGuard<'_, Cluster> {
-        self.cluster.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// Serves until the process ends.
@@ -113,13 +79,4 @@ pub fn start(config: Config, cluster: Cluster) -> Result<Listener, Error> {
     };
     let started = thread::Builder::new().name("controller".to_owned()).spawn(work);
     started.map(|_| listener).map_err(|error| Error::about("cannot start a thread", error))
-}
-
-fn name_of(pod: &Value) -> String {
-    let text = |key: &str| pod["metadata"][key].as_str();
-    format!(
-        "{}/{}",
-        text("namespace").unwrap_or_default(),
-        text("name").or(text("generateName")).unwrap_or_default()
-    )
 }

@@ -19,7 +19,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use crate::{Shared, name_of};
+use crate::shared::{Shared, name_of};
 
 /// A review holds two objects of up to 3 MiB each.
 pub(crate) const MAX_BYTES: usize = 8 << 20;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use gpuwarden_trace::Sample;
 
-use crate::card::{IDLE_PCT, Readings};
+use crate::readings::{IDLE_PCT, Readings};
 use crate::{Bound, Card, Demand, Mode, Policy};
 
 const WINDOW: Duration = Duration::from_secs(60);

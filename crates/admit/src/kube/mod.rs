@@ -19,7 +19,6 @@ use serde_json::Value;
 
 pub use self::agent::AgentGpuStatus;
 pub use self::cluster::{Cluster, Snapshot};
-pub(crate) use self::pod::job_in;
 pub use self::pod::{parse_pod, validate};
 
 /// The label on every pod that was decided on.

@@ -166,8 +166,16 @@ pub fn parse_pod(json: &str) -> Result<Value, Error> {
     document::json(json).map_err(about)?.ok_or_else(|| about(Error::new("it is not JSON")))
 }
 
+impl Job {
+    /// Reads a description, a Pod or an object with a Pod template, in YAML or JSON.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        let value = document::mapping(&document::text(bytes))?;
+        if value.get("kind").is_some() { job_in(&value) } else { Self::from_value(value) }
+    }
+}
+
 /// The job of a Pod, or of the template in a Job, Deployment, CronJob or the like.
-pub(crate) fn job_in(object: &Value) -> Result<Job, Error> {
+fn job_in(object: &Value) -> Result<Job, Error> {
     let places = ["", "/spec/template", "/spec/jobTemplate/spec/template"];
     let pod = places
         .iter()

@@ -3,12 +3,14 @@
 //! There is a `head` for each question. It adds the logits of a forest on the kernel's `features`
 //! and of a ridge regression on its name (`names`).
 
+mod example;
 mod features;
 mod head;
 mod names;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::example::Example;
 pub(crate) use self::features::bare_name;
 use self::head::Head;
 use crate::{Bound, Error, Kernel, Work};
@@ -21,21 +23,6 @@ const STATIC_WEIGHT: f64 = 1.5;
 /// A kernel that reads each value and writes it back misses L1 this often. One that misses less
 /// reuses values in a way that its PTX does not show.
 const PLAIN_MISS_PCT: f64 = 50.0;
-
-/// A kernel, and what a profiler found.
-#[derive(Clone, Debug)]
-pub struct Example {
-    /// Kernels of one program are kept together.
-    pub program: String,
-    /// What the predictor may see.
-    pub kernel: Kernel,
-    /// Whether it lies on the compute side of the roofline.
-    pub is_compute: Option<bool>,
-    /// Its arithmetic intensity over the roofline's ridge, where that was measured.
-    pub pressure: Option<f64>,
-    /// Whether it stays far from both peaks.
-    pub is_latency: Option<bool>,
-}
 
 /// Two probabilities, under which both answers were equally likely beforehand.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,7 +1,6 @@
 //! The containers in which nvcc embeds device code. NVIDIA does not document their layout, so
 //! every length is checked, and the tests read what nvcc wrote.
 
-use super::MAX_MODULE_BYTES;
 use crate::Error;
 
 /// The magic number, version 1, and a header of 16 bytes.
@@ -10,6 +9,7 @@ const PTX: usize = 1;
 const MIN_HEADER_BYTES: usize = 64;
 const LZ4: usize = 0x2000;
 const ZSTD: usize = 0x8000;
+pub(super) const MAX_MODULE_BYTES: usize = 256 << 20;
 /// How many times its own size a file may unpack to. PTX packs about tenfold.
 const MAX_EXPANSION: usize = 256;
 

@@ -12,10 +12,9 @@ mod tests;
 use std::collections::BTreeMap;
 
 pub use self::count::Work;
+use self::fatbin::MAX_MODULE_BYTES;
 use crate::predict::bare_name;
 use crate::{Error, document};
-
-const MAX_MODULE_BYTES: usize = 256 << 20;
 
 /// The kernels of a program, by their mangled names.
 #[derive(Clone, Debug, Default)]

@@ -1,7 +1,8 @@
 //! The paths that the server answers.
 
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use axum::extract::{Path, RawQuery, Request, State};
 use axum::http::uri::Authority;
@@ -10,17 +11,34 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
+use gpuwarden_http::Token;
 use serde::Serialize;
 use serde_json::json;
 
 use super::job::{Allocation, Job};
-use super::{Shared, metrics};
+use super::metrics;
 use crate::{SCHEMA, Status};
 
 const HEALTH: &str = "/healthz";
+/// A status this old means that the agent's loop is stuck.
+const STALE: Duration = Duration::from_secs(20);
 const PATHS: &str = "/metrics, /healthz, /v1/gpus, /v1/alerts, /v1/jobs/ID and /v1/log";
 
 type Latest = Extension<Arc<Status>>;
+
+/// What the server and its handlers both hold.
+pub(super) struct Shared {
+    pub(super) token: Option<Token>,
+    pub(super) is_loopback: bool,
+    pub(super) latest: Mutex<(Instant, Arc<Status>)>,
+}
+
+impl Shared {
+    fn fresh_status(&self) -> Option<Arc<Status>> {
+        let (given, status) = &*self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        (given.elapsed() < STALE).then(|| Arc::clone(status))
+    }
+}
 
 pub(super) fn router(shared: Arc<Shared>) -> Router {
     Router::new()

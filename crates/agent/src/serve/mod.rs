@@ -1,4 +1,7 @@
 //! The agent's HTTP API, which shows the last status that it was given.
+//!
+//! `api` routes and guards each request. `metrics` writes the page for Prometheus, and `job` the
+//! account of one job.
 
 mod api;
 mod job;
@@ -7,16 +10,15 @@ pub(crate) mod metrics;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use gpuwarden_http::{Listener, TlsFiles, Token};
 
+use self::api::Shared;
 use crate::{Error, Status};
 
 /// No path takes a body.
 const MAX_BODY_BYTES: usize = 4096;
-/// A status this old means that the agent's loop is stuck.
-const STALE: Duration = Duration::from_secs(20);
 
 /// How to serve.
 pub struct ServerConfig {
@@ -32,19 +34,6 @@ pub struct ServerConfig {
 pub struct Server {
     shared: Arc<Shared>,
     listener: Listener,
-}
-
-struct Shared {
-    token: Option<Token>,
-    is_loopback: bool,
-    latest: Mutex<(Instant, Arc<Status>)>,
-}
-
-impl Shared {
-    fn fresh_status(&self) -> Option<Arc<Status>> {
-        let (given, status) = &*self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        (given.elapsed() < STALE).then(|| Arc::clone(status))
-    }
 }
 
 impl Server {

@@ -103,7 +103,7 @@ impl Contents {
             Err(_) => self.faults.push(Fault::whole("The archive is damaged or cut short.")),
             Ok(()) => {}
         }
-        self.sha256 = Some(Digest::of_file(path).map_err(at(path))?.0);
+        self.sha256 = Some(tree::hash(path).map_err(at(path))?.0);
         Ok(())
     }
 

@@ -76,7 +76,7 @@ pub fn pack(paths: &[PathBuf], out: &Path, key: &Key, time_ns: i64) -> Result<Pa
     }
     let close = || -> io::Result<()> { archive.into_inner()?.flush() };
     close().and_then(|()| partial.as_file().sync_all()).map_err(at(out))?;
-    let (sha256, bytes) = Digest::of_file(partial.path()).map_err(at(out))?;
+    let (sha256, bytes) = tree::hash(partial.path()).map_err(at(out))?;
     partial.persist(out).map_err(|failure| at(out)(failure.error))?;
     Ok(Packed { files: manifest.files.len() as u64, bytes, sha256, key: key.public(), left_out })
 }

@@ -14,7 +14,7 @@ use super::entry::{self, Entry, FILE, FORMAT, HANDOVER, Handover, Head, Parsed};
 use super::{LOGS, Place};
 use crate::digest::Listed;
 use crate::error::{Error, at, invalid};
-use crate::{Digest, Key, PublicKey, tree};
+use crate::{Key, PublicKey, tree};
 
 const DAY_NS: i64 = 86_400 * 1_000_000_000;
 
@@ -151,7 +151,7 @@ impl Writer {
         let partial = self.place.root.join(name).with_added_extension(tree::PARTIAL);
         let hashed = fs::set_permissions(&partial, Permissions::from_mode(self.place.file_mode()))
             .and_then(|()| tree::sync_name(&partial))
-            .and_then(|()| Digest::of_file(&partial));
+            .and_then(|()| tree::hash(&partial));
         let (sha256, bytes) = hashed.map_err(at(&partial))?;
         self.append(time_ns, FILE, &Listed { path: name.to_owned(), bytes, sha256 })
     }

@@ -7,7 +7,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{FORMAT, Support};
+use super::Support;
 use crate::bench::RunRecorder;
 use crate::catalogue;
 use crate::digest::sha256;
@@ -15,6 +15,7 @@ use crate::error::Error;
 use crate::ledger::{self, CALIBRATIONS};
 use crate::plan::Plan;
 
+pub(super) const FORMAT: u32 = 1;
 const FRESH: TimeDelta = TimeDelta::hours(1);
 
 /// Hashes of all that must be the same at the collection.

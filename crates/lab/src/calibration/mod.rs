@@ -1,70 +1,30 @@
 //! Checks that a machine's counters follow known work, before its recordings are trusted.
+//!
+//! `sweep` runs the known work, `check` grades each counter against it, and `support` sums the grades
+//! up. `sampler` times the polling. `gate` lets a collection start only on a fresh calibration that passed.
 
 mod check;
 mod gate;
 mod sampler;
+mod support;
 mod sweep;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use gpuwarden_trace::{format_time, now_ns};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub use self::check::{Check, Grade};
-use self::gate::Binding;
+use self::gate::{Binding, FORMAT};
 pub(crate) use self::gate::{Gate, passed};
 pub use self::sampler::Pace;
+pub use self::support::Support;
 use crate::bench::RunRecorder;
 use crate::error::Error;
 use crate::ledger::{self, CALIBRATIONS};
 use crate::options::CollectOptions;
 use crate::plan::Plan;
-
-const FORMAT: u32 = 1;
-
-/// How far a machine's readings can support a claim.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Support {
-    /// Every check passed.
-    Supported,
-    /// Some checks passed, and the others failed or lack their signal.
-    PartiallySupported,
-    /// No check could be made, or other work ran on the card.
-    Inconclusive,
-    /// No check passed, and at least one failed.
-    NotSupported,
-    /// The known work did not run, or the card could not be read.
-    Failed,
-}
-
-impl Support {
-    /// The words for it on screen.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Supported => "supported",
-            Self::PartiallySupported => "partially supported",
-            Self::Inconclusive => "inconclusive",
-            Self::NotSupported => "not supported",
-            Self::Failed => "failed",
-        }
-    }
-
-    fn passes(self) -> bool {
-        matches!(self, Self::Supported | Self::PartiallySupported)
-    }
-
-    fn of(checks: &[Check]) -> Self {
-        let count = |grade| checks.iter().filter(|check| check.grade == grade).count();
-        match (count(Grade::Passed), count(Grade::Failed)) {
-            (0, 0) => Self::Inconclusive,
-            (0, _) => Self::NotSupported,
-            (passed, _) if passed == checks.len() => Self::Supported,
-            _ => Self::PartiallySupported,
-        }
-    }
-}
 
 /// A line of a corpus's `calibrations.jsonl`. A ledger names it by that line's hash.
 #[derive(Debug, Serialize)]

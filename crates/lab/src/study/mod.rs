@@ -158,11 +158,6 @@ impl Study {
             trials,
         })
     }
-
-    /// The study as one page, which loads nothing.
-    pub fn html(&self) -> String {
-        page::html(self)
-    }
 }
 
 fn run_trials(

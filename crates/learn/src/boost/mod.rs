@@ -70,7 +70,7 @@ impl Boosting {
                 let mut columns = binned.varying_columns();
                 columns.shuffle(&mut rng);
                 columns.truncate((columns.len() as f32 * self.sample_share).ceil() as usize);
-                let tree = Tree::grow(&binned, &slopes, &members, &columns, self);
+                let tree = Tree::grow(&binned, &slopes, &members, &columns, self.rate, self.depth);
                 for (row, scores) in rows.iter().zip(scores.chunks_exact_mut(classes)) {
                     scores[class] += tree.step(row.values);
                 }

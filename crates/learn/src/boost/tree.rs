@@ -1,6 +1,5 @@
 //! One tree, which takes a Newton step in each leaf.
 
-use super::Boosting;
 use super::bins::{BINS, Binned};
 
 const RIDGE: f32 = 1.0;
@@ -53,10 +52,11 @@ impl Tree {
         slopes: &[Slopes],
         members: &[usize],
         columns: &[usize],
-        settings: &Boosting,
+        rate: f32,
+        depth: usize,
     ) -> Self {
-        let mut grower = Grower { binned, slopes, columns, rate: settings.rate, nodes: Vec::new() };
-        grower.branch(members, None, settings.depth);
+        let mut grower = Grower { binned, slopes, columns, rate, nodes: Vec::new() };
+        grower.branch(members, None, depth);
         Self(grower.nodes)
     }
 

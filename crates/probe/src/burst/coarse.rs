@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use gpuwarden_trace::{Sample, Signal};
 
 use super::metrics::Config;
-use super::session::{Device, Session, Settings};
+use super::session::{Device, Session, Settings, silent};
 use crate::Problem;
 
 const SETTINGS: Settings = Settings {
@@ -40,7 +40,7 @@ pub(super) fn sample(
             records => records?,
         };
         if heard.elapsed() > TIMEOUT && records.is_empty() {
-            return Err(super::silent());
+            return Err(silent());
         }
         for record in records {
             let span_ns = record.end_ns.abs_diff(record.start_ns);

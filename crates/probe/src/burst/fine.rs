@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use gpuwarden_trace::{Sample, Signal};
 
 use super::metrics::Config;
-use super::session::{Device, Record, Session, Settings};
+use super::session::{Device, Record, Session, Settings, silent};
 use crate::Problem;
 
 /// An image takes 14.5 KB a record on Hopper. It is most of what a burst adds to the process.
@@ -105,7 +105,7 @@ pub(super) fn sample(
         session.reset(&mut data)?;
     }
     match unbroken(&records, interval) {
-        [] if running() => Err(super::silent()),
+        [] if running() => Err(silent()),
         records => Ok(rows(records, &Vec::from_iter(config.signals()))),
     }
 }

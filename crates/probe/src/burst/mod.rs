@@ -31,7 +31,7 @@ use self::cupti::Cupti;
 pub use self::fine::FinePlan;
 use self::metrics::{Chip, Config};
 use self::session::Device;
-use crate::feed::Outlet;
+use crate::outlet::Outlet;
 use crate::{Event, Problem};
 
 /// How much a burst is to see.
@@ -87,10 +87,6 @@ fn fine_config(chip: &Chip) -> Result<Config, Problem> {
             "this chip lacks one of the four counters, or room for it in one pass",
         )),
     }
-}
-
-fn silent() -> Problem {
-    Problem::new("the card's counters started but delivered nothing")
 }
 
 /// Reads the cards' hardware counters, on the calling thread.

@@ -205,3 +205,7 @@ impl Drop for Session {
         };
     }
 }
+
+pub(super) fn silent() -> Problem {
+    Problem::new("the card's counters started but delivered nothing")
+}

@@ -15,7 +15,8 @@ use super::gpm::Gpm;
 use super::mig::{self, Instance};
 use super::pcie::{PcieMeter, Traffic};
 use super::power::PowerBuffer;
-use super::{MIB, explain, fields, is_outage, processes, rounded};
+use super::values::{MIB, fields, memory_mb, rounded, watts};
+use super::{explain, is_outage, processes};
 use crate::Problem;
 
 type Reading = Result<f64, NvmlError>;
@@ -45,10 +46,6 @@ const EVERY_TEN_SECONDS: &[Field] = &[
         d.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile).map(|n| n as f64)
     }),
 ];
-
-pub(super) fn watts(milliwatts: impl Into<f64>) -> f64 {
-    rounded(milliwatts.into() / 1e3, 10.0)
-}
 
 pub(crate) struct Card<'nvml> {
     device: Device<'nvml>,
@@ -216,9 +213,4 @@ impl<'nvml> Card<'nvml> {
             self.missing.insert(signal, problem);
         }
     }
-}
-
-/// Used and total memory, without what the driver reserves, as `nvidia-smi` shows it.
-pub(super) fn memory_mb(device: &Device<'_>) -> Result<[f64; 2], NvmlError> {
-    device.memory_info().map(|memory| [memory.used, memory.total].map(|b| (b as f64 / MIB).round()))
 }

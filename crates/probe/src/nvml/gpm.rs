@@ -8,7 +8,7 @@ use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::gpm::gpm_metrics_get;
 use nvml_wrapper::{Device, GpmSample};
 
-use super::rounded;
+use super::values::rounded;
 
 const METRICS: [(Signal, GpmMetricId); 12] = [
     (Signal::SmActive, GpmMetricId::SmUtil),

@@ -4,8 +4,8 @@
 use gpuwarden_trace::{Sample, Signal, now_ns};
 use nvml_wrapper::Device;
 
-use super::card::memory_mb;
 use super::gpm::Gpm;
+use super::values::memory_mb;
 
 pub(super) struct Instance<'nvml> {
     id: u32,

@@ -1,4 +1,7 @@
 //! The basic, profiling and health tiers, through NVML.
+//!
+//! A [`Driver`] opens the library. Each [`Poller`] reads one [`Card`] on a schedule, and the card leaves
+//! whatever needs state between readings to `gpm`, `pcie`, `power` and `mig`. Only `clocks` changes a setting.
 
 mod card;
 pub(crate) mod clocks;
@@ -9,14 +12,13 @@ mod pcie;
 mod poller;
 mod power;
 mod processes;
+mod values;
 
 use std::ffi::{CStr, OsStr};
 use std::path::{Path, PathBuf};
 
 use gpuwarden_trace::Gpu;
-use nvml_wrapper::enums::device::SampleValue;
 use nvml_wrapper::error::NvmlError;
-use nvml_wrapper::structs::device::FieldId;
 use nvml_wrapper::{Device, Nvml};
 
 pub(crate) use self::card::Card;
@@ -25,7 +27,6 @@ use crate::host::{Host, is_version};
 use crate::{Options, Problem};
 
 const LIBRARY: &str = "libnvidia-ml.so.1";
-const MIB: f64 = 1024.0 * 1024.0;
 
 /// The open library, and the cards that it listed.
 pub(crate) struct Driver {
@@ -153,27 +154,4 @@ fn is_outage(error: &NvmlError) -> bool {
             | Uninitialized
             | Timeout
     )
-}
-
-fn number(value: &SampleValue) -> f64 {
-    match *value {
-        SampleValue::F64(value) => value,
-        SampleValue::U32(value) => value.into(),
-        SampleValue::U64(value) => value as f64,
-        SampleValue::I64(value) => value as f64,
-    }
-}
-
-/// Reads field values. The wrapper renumbers ids by driver version, so answers go by position.
-fn fields<const N: usize>(device: &Device<'_>, ids: [u32; N]) -> Result<[f64; N], NvmlError> {
-    let mut values = [f64::NAN; N];
-    for (slot, answer) in values.iter_mut().zip(device.field_values_for(&ids.map(FieldId))?) {
-        *slot = number(&answer?.value?);
-    }
-    Ok(values)
-}
-
-/// Drops digits below a sensor's accuracy, which would only bloat recordings.
-fn rounded(value: f64, steps_per_unit: f64) -> f64 {
-    (value * steps_per_unit).round() / steps_per_unit
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use gpuwarden_trace::{Gap, Gpu, GpuStream, Process, Sample, Signal, now_ns};
 
 use super::{Card, Driver, explain};
-use crate::feed::Outlet;
+use crate::outlet::Outlet;
 use crate::{Event, Problem};
 
 const SECOND: Duration = Duration::from_secs(1);

@@ -6,8 +6,7 @@ use nvml_wrapper::enum_wrappers::device::Sampling;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_POWER_INSTANT;
 
-use super::card::watts;
-use super::{fields, number};
+use super::values::{fields, number, watts};
 
 pub(super) struct PowerBuffer {
     /// Starts at the present: the buffer also holds 2.4 s from before the recording.

@@ -1,9 +1,13 @@
 //! Holds each application out, and replays its plans against what was measured.
+//!
+//! A `trial` says what is tested, and `score` adds up the replays. `switching` counts the cost of changing
+//! clocks, `relearning` replays the search for them, and `limits` the search for a power limit.
 
 mod limits;
 mod relearning;
 mod score;
 mod switching;
+mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,30 +22,12 @@ pub use self::relearning::Relearning;
 use self::score::{Held, counted};
 pub use self::score::{HeldOut, Replay, Score};
 pub use self::switching::Switching;
+pub use self::trial::Trial;
+use self::trial::Twins;
 use crate::error::{Error, Result};
 use crate::model::{Design, Model, Pool};
-use crate::plan::{Goal, Policy, Request};
 use crate::sequence::{Curve, Entry, Sequence};
 use crate::sweep::Sweep;
-
-/// What is put to the test.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Trial {
-    /// The model to fit in each fold.
-    #[serde(flatten)]
-    pub design: Design,
-    /// How far its predictions are trusted.
-    pub policy: Policy,
-    /// The budget of every plan.
-    pub slowdown_pct: f64,
-}
-
-impl Trial {
-    fn request(&self, switch_ms: f64) -> Request {
-        let goal = Goal::Energy { slowdown_pct: self.slowdown_pct };
-        Request { policy: self.policy, ..Request::new(goal, switch_ms) }
-    }
-}
 
 /// What each fold's model may learn from.
 #[derive(Clone, Debug, Default)]
@@ -71,18 +57,6 @@ pub struct Evaluation {
     pub switching: Vec<Switching>,
     /// The search for clocks, on each kernel as if it were new.
     pub relearning: Relearning,
-}
-
-/// The same kernels as measured, and as predicted while their application was held out.
-struct Twins {
-    measured: Sequence,
-    predicted: Sequence,
-}
-
-impl Twins {
-    fn with(&self, entries: &[Entry]) -> Self {
-        Self { measured: self.measured.pick(entries), predicted: self.predicted.pick(entries) }
-    }
 }
 
 /// Judges a design on named sweeps. Each sweep is one card, and gets models of its own.

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::score::Replay;
-use super::{Trial, Twins};
+use super::trial::{Trial, Twins};
 use crate::error::Result;
 use crate::plan::{Granularity, Outcome, Request};
 use crate::sequence::Entry;

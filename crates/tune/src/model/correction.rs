@@ -4,9 +4,9 @@ use gpuwarden_learn::{MlpRegressor, RegressionTree};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::inputs::Input;
+use super::inputs::{Example, Input};
 use super::roofline::{Level, Roofline};
-use super::{Design, Example, Learner};
+use super::{Design, Learner};
 
 const TREES: u64 = 64;
 const NETS: u64 = 5;

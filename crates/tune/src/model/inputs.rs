@@ -167,3 +167,15 @@ impl Input {
         self.peak > 0.0
     }
 }
+
+/// A kernel with its scaled inputs.
+pub(super) struct Example<'a> {
+    pub(super) kernel: &'a Kernel,
+    pub(super) inputs: Vec<f64>,
+}
+
+impl<'a> Example<'a> {
+    pub(super) fn new(names: &[String], kernel: &'a Kernel, inputs: &[Input]) -> Self {
+        Self { kernel, inputs: inputs.iter().map(|input| input.read(names, kernel)).collect() }
+    }
+}

@@ -8,10 +8,12 @@
 //! `inputs` turns a kernel's counters into shares of the card's peaks, and `traffic` finds the one
 //! that says how full the memory is. The `roofline` predicts from that, and a `correction` learns
 //! its errors, on this card and on those of a [`Pool`]. `bound` widens the result until plans for
-//! held-out applications keep their budgets.
+//! held-out applications keep their budgets. `fit` takes these steps for a [`Design`].
 
 mod bound;
 mod correction;
+mod design;
+mod fit;
 mod inputs;
 mod pool;
 mod roofline;
@@ -22,67 +24,19 @@ use std::collections::BTreeSet;
 use gpuwarden_learn::quantile;
 use serde::{Deserialize, Serialize};
 
-use self::bound::{Check, HeldKernel, Span};
+use self::bound::Span;
 use self::correction::{Correction, Miss};
-use self::inputs::Input;
+pub use self::design::{Design, Features, Learner};
+use self::inputs::{Example, Input};
 pub use self::pool::Pool;
-use self::roofline::{Level, Roofline, at};
+use self::roofline::{CAUTION, Level, Roofline, at};
 use crate::error::{Error, Result};
+use crate::estimate::Estimate;
 use crate::file;
-use crate::sequence::Estimate;
 use crate::sweep::{Kernel, Point, Setting, Sweep};
 
-/// The share of outcomes that a cautious estimate of power should cover.
-const CAUTION: f64 = 0.7;
-/// A margin is calibrated by holding out each of this many groups of applications.
-const FOLDS: usize = 5;
-/// A sweep has too few applications to show rare failures, so a margin is never less than the first
-/// of these, and the second over their number.
-const MIN_MARGIN: f64 = 0.06;
-const SCARCITY_MARGIN: f64 = 0.25;
 /// The margin of a model that sees memory traffic, from before margins were calibrated.
 const UNCALIBRATED_MARGIN: f64 = 0.2;
-/// The same where it is not known how full the memory is. At this margin even a wholly wrong estimate costs
-/// only about twice the budget.
-const BLIND_MARGIN: f64 = 0.5;
-/// Among unnamed counters, one can fit this many applications by chance.
-const CHANCE_FIT: usize = 10;
-const NEAR_PEAK: f64 = 0.9;
-
-/// How a model learns.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Learner {
-    /// A roofline for time, and a linear model of power.
-    Analytical,
-    /// That, corrected by randomised trees.
-    #[default]
-    Trees,
-    /// That, corrected by small neural nets.
-    Net,
-}
-
-/// What a model learns from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Features {
-    /// Every numeric column of the run at the highest clocks.
-    #[default]
-    Counters,
-    /// Only the columns named `static_...`. The run's time and power just scale the answer.
-    Static,
-}
-
-/// The choices behind a model. The same sweep and design give the same model.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Design {
-    /// How it learns.
-    pub learner: Learner,
-    /// What it learns from.
-    pub features: Features,
-    /// The seed of its random choices.
-    pub seed: u64,
-}
 
 /// Predicts for the card and the settings that it was fitted on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,77 +56,7 @@ struct Ratios {
     cautious_power: f64,
 }
 
-/// A kernel with its scaled inputs.
-struct Example<'a> {
-    kernel: &'a Kernel,
-    inputs: Vec<f64>,
-}
-
-impl<'a> Example<'a> {
-    fn new(names: &[String], kernel: &'a Kernel, inputs: &[Input]) -> Self {
-        Self { kernel, inputs: inputs.iter().map(|input| input.read(names, kernel)).collect() }
-    }
-}
-
 impl Model {
-    /// Fits a model on every kernel of a sweep.
-    pub fn fit(sweep: &Sweep, design: Design) -> Result<Self> {
-        Self::fit_pooled(sweep, &Pool::default(), design)
-    }
-
-    /// The same, with what other cards teach.
-    pub fn fit_pooled(sweep: &Sweep, pool: &Pool, design: Design) -> Result<Self> {
-        Self::fit_on(sweep, &Vec::from_iter(&sweep.kernels), pool, design)
-    }
-
-    /// Nothing of the sweep's other kernels reaches the model.
-    pub(crate) fn fit_on(
-        sweep: &Sweep,
-        kernels: &[&Kernel],
-        pool: &Pool,
-        design: Design,
-    ) -> Result<Self> {
-        let fit = |kernels: &[&Kernel], is_quick| {
-            let model = Self::analytical(sweep, kernels, design)?;
-            let (own, pooled) = (model.misses(sweep, kernels), pool.misses_for(&model));
-            Ok(Self { correction: Correction::fit(&own, &pooled, design, is_quick), ..model })
-        };
-        let model: Result<Self> = fit(kernels, false);
-        let model = model?;
-        let applications = BTreeSet::from_iter(kernels.iter().map(|kernel| &kernel.application));
-        let mut held = Vec::new();
-        for fold in 0..FOLDS.min(applications.len()) {
-            let names = BTreeSet::from_iter(applications.iter().skip(fold).step_by(FOLDS));
-            let (own, others): (Vec<&Kernel>, Vec<&Kernel>) =
-                kernels.iter().partition(|kernel| names.contains(&&kernel.application));
-            // The others may be none, or all at one setting.
-            let Ok(inner) = fit(&others, true) else { continue };
-            held.extend(own.iter().map(|kernel| {
-                let alike = own.iter().filter(|other| other.application == kernel.application);
-                HeldKernel {
-                    weight: 1.0 / alike.count() as f64,
-                    checks: inner.checks(sweep, kernel),
-                }
-            }));
-        }
-        let is_blind = !model.knows_memory_load(sweep, kernels, applications.len());
-        let least = match is_blind {
-            true => BLIND_MARGIN,
-            false => MIN_MARGIN + SCARCITY_MARGIN / applications.len() as f64,
-        };
-        Ok(Self { margin: Some(bound::calibrate(&held, is_blind).max(least)), ..model })
-    }
-
-    /// Whether its counter surely measures memory traffic, and it knows where that fills the memory:
-    /// from the card's peak, or from two applications that reach the same height.
-    fn knows_memory_load(&self, sweep: &Sweep, kernels: &[&Kernel], applications: usize) -> bool {
-        let Some(input) = self.traffic().filter(|input| input.is_counter()) else { return false };
-        let highest =
-            kernels.iter().filter(|kernel| input.read(&sweep.counters, kernel) >= NEAR_PEAK);
-        let has_plateau = BTreeSet::from_iter(highest.map(|kernel| &kernel.application)).len() > 1;
-        (input.is_dram() || applications > CHANCE_FIT) && (input.is_share() || has_plateau)
-    }
-
     /// The roofline alone.
     fn analytical(sweep: &Sweep, kernels: &[&Kernel], design: Design) -> Result<Self> {
         let settings = BTreeSet::from_iter(kernels.iter().flat_map(|k| k.points.keys().copied()));
@@ -206,18 +90,6 @@ impl Model {
             })
         });
         misses.collect()
-    }
-
-    /// A kernel's estimates beside what was measured, below the highest clocks.
-    fn checks(&self, sweep: &Sweep, kernel: &Kernel) -> Vec<Check> {
-        let example = Example::new(&sweep.counters, kernel, &self.inputs);
-        let check = |level: &Level| {
-            let real = kernel.points.get(&level.setting).filter(|_| level.setting != sweep.top)?;
-            let Ratios { time, power, .. } = self.ratios(&example, level);
-            let span = self.span(sweep, &example, level, time);
-            Some(Check { span, energy: time * power, real: real.time_ms / kernel.top.time_ms })
-        };
-        self.roofline.levels.iter().filter_map(check).collect()
     }
 
     fn traffic(&self) -> Option<&Input> {

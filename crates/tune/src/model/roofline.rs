@@ -5,10 +5,12 @@
 use gpuwarden_learn::{least_absolute, quantile};
 use serde::{Deserialize, Serialize};
 
-use super::inputs::Input;
-use super::{CAUTION, Example, Features};
+use super::Features;
+use super::inputs::{Example, Input};
 use crate::sweep::{Point, Setting};
 
+/// The share of outcomes that a cautious estimate of power should cover.
+pub(super) const CAUTION: f64 = 0.7;
 /// The share of its peak at which a traffic counter shows a full memory: where the peak is the
 /// card's own, and where it is the most that was seen, which a few kernels may leave far short.
 const SATURATIONS_OF_PEAK: [f64; 8] = [0.65, 0.7, 0.75, 0.79, 0.82, 0.85, 0.9, 1.0];

@@ -3,9 +3,9 @@
 //! Profilers name it in many ways, split it into reads and writes, and give it as a count or as a
 //! rate. So each reading of the columns is tried, and the one that explains the sweep best is kept.
 
-use super::inputs::Input;
+use super::Features;
+use super::inputs::{Example, Input};
 use super::roofline::Roofline;
-use super::{Example, Features};
 use crate::sweep::{Kernel, Setting};
 
 /// Reads or writes alone can explain a sweep poorly, so this many of the best are tried in sums.

@@ -3,14 +3,12 @@
 //! A burst has no kernel names, so launches that do the same work in about the same time are one row.
 //! Nor does it show a kernel's end: its counters stop moving while it still drains or writes.
 
-use super::{Pass, Profiled};
+use super::{BURST_COUNTERS, MIN_MS, Pass, Profiled};
 
 /// GEMMs are the same if their work is this close, and other kernels if theirs and their times are.
 const SAME_GEMM: f64 = 1.02;
 const SAME_WORK: f64 = 1.1;
 const SAME_TIME: f64 = 1.25;
-/// In the order of a row's counters.
-pub(super) const COUNTERS: [&str; 3] = ["tensor_cycles", "fma_inst", "tensor_active_pct"];
 
 /// One launch, as a fine burst shows it.
 #[derive(Clone, Copy, Debug)]
@@ -71,8 +69,8 @@ impl Pass {
             Some(Profiled {
                 kernel: format!("kernel-{number}{}", gemm.unwrap_or_default()),
                 launches: group.len() as u32,
-                time_ms: (mean(&|launch| Some(time_us(launch)))? / 1e3).max(super::MIN_MS),
-                counters: COUNTERS
+                time_ms: (mean(&|launch| Some(time_us(launch)))? / 1e3).max(MIN_MS),
+                counters: BURST_COUNTERS
                     .into_iter()
                     .zip(counts)
                     .filter_map(|(name, n)| Some((name, n?)))

@@ -38,6 +38,8 @@ const COUNTERS: [(&str, Metric); 19] = [
     ("static_warps_per_sm", Metric::WarpsPerSm),
     ("static_occupancy_pct", Metric::EstimatedOccupancyPct),
 ];
+/// What a fine burst counts, in the order of a row's counters.
+const BURST_COUNTERS: [&str; 3] = ["tensor_cycles", "fma_inst", "tensor_active_pct"];
 
 /// One pass of a profiled program's loop.
 #[derive(Debug, Serialize)]
@@ -123,7 +125,7 @@ impl Pass {
             point: Point { time_ms: row.time_ms, power_w },
             counters: &row.counters,
         });
-        let counters = [&COUNTERS.map(|(name, _)| name)[..], &burst::COUNTERS].concat();
+        let counters = [&COUNTERS.map(|(name, _)| name)[..], &BURST_COUNTERS].concat();
         write::sweep(application, &counters, &Vec::from_iter(runs))
     }
 

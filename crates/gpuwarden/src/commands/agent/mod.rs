@@ -164,6 +164,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     } else {
         BurstMode::Within(args.burst_budget)
     };
-    run::Service::new(agent, server, interrupt, args.duration).run(args, replay, &model, bursts)?;
+    let service = run::Service::new(agent, server, interrupt, args.duration);
+    service.run(args.feed.gpu.options(), replay, &model, bursts, is_replay && !args.exit_at_end)?;
     Ok(ExitCode::SUCCESS)
 }

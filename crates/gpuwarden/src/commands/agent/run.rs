@@ -11,7 +11,6 @@ use gpuwarden_monitor::{BurstMode, Flow, Monitor, Update, follow};
 use gpuwarden_probe::{self as probe, Event, Feed};
 use gpuwarden_trace::Clock;
 
-use super::Args;
 use crate::interrupt::Interrupt;
 use crate::output;
 
@@ -41,22 +40,24 @@ impl<'a> Service<'a> {
         Self { agent, server, interrupt, deadline, is_stopping: false, published: Instant::now() }
     }
 
+    /// Follows the replay, or else the GPUs. With `serves_on`, the last state outlasts the feed.
     pub(super) fn run(
         mut self,
-        args: &Args,
+        options: probe::Options,
         replay: Option<Feed>,
         model: &Model,
         bursts: BurstMode,
+        serves_on: bool,
     ) -> anyhow::Result<()> {
         let feed = match replay {
             Some(feed) => Some(feed),
-            None => self.open_driver(args.feed.gpu.options())?,
+            None => self.open_driver(options)?,
         };
         let followed = feed.map_or(Ok(()), |feed| self.follow(feed, model, bursts));
         let flushed = self.agent.flush();
         self.agent.tick().iter().for_each(output::note);
         self.server.publish(self.agent.status());
-        if followed.is_ok() && args.feed.replay.is_some() && !args.exit_at_end && self.goes_on() {
+        if followed.is_ok() && serves_on && self.goes_on() {
             output::note("The replay has ended. Its last state is served until Ctrl-C.");
             while self.goes_on() {
                 thread::sleep(POLL);

@@ -21,6 +21,12 @@ pub(crate) struct GroupRow {
     group: Group,
 }
 
+/// What one source showed.
+pub(super) struct Rows {
+    pub(super) gpus: Vec<Row>,
+    pub(super) groups: Vec<GroupRow>,
+}
+
 /// Judges one source's GPUs alone and side by side.
 pub(super) struct Observer<'m> {
     pub(super) classifier: Classifier<'m>,
@@ -32,14 +38,15 @@ impl<'m> Observer<'m> {
         Self { classifier: Classifier::new(model), grouper: Grouper::default() }
     }
 
-    pub(super) fn rows(self, source: &str) -> (Vec<Row>, Vec<GroupRow>) {
+    pub(super) fn rows(self, source: &str) -> Rows {
         let row = |group| GroupRow { source: source.to_owned(), group };
-        (Row::all(source, self.classifier), self.grouper.finish().into_iter().map(row).collect())
+        let gpus = Row::all(source, self.classifier);
+        Rows { gpus, groups: self.grouper.finish().into_iter().map(row).collect() }
     }
 }
 
 impl Sink for Observer<'_> {
-    type Gpu = (Vec<Row>, Vec<GroupRow>);
+    type Gpu = Rows;
 
     fn begin(&mut self, metadata: &Metadata) {
         self.classifier.set_process_spans(&metadata.processes);

@@ -9,8 +9,7 @@ use gpuwarden_detect::{Grouper, Model};
 use gpuwarden_monitor::{Flow, Monitor, Update, follow};
 use gpuwarden_probe::Event;
 
-use super::Verdicts;
-use super::groups::Observer;
+use super::groups::{Observer, Rows};
 use super::logs::Account;
 use crate::flags::FeedFlags;
 use crate::interrupt::Interrupt;
@@ -20,11 +19,11 @@ use crate::show;
 /// One whole window.
 const MAX_WATCH: Duration = Duration::from_secs(30);
 
-pub(super) fn classify<'m>(
-    model: &'m Model,
+pub(super) fn classify(
+    model: &Model,
     flags: &FeedFlags,
     duration: Option<Duration>,
-) -> anyhow::Result<Verdicts<'m>> {
+) -> anyhow::Result<(Vec<Rows>, Vec<Account>)> {
     let interrupt = Interrupt::watch()?;
     let mut feed = flags.open(None).map_err(|error| match flags.replay {
         None if std::io::stdin().is_terminal() => anyhow!("{error} To judge a log, name it."),
@@ -69,12 +68,12 @@ pub(super) fn classify<'m>(
     account.source =
         flags.replay.as_ref().map_or("live".to_owned(), |path| path.display().to_string());
     let observer = Observer { classifier: monitor.into_classifier(), grouper };
-    let (gpus, groups) = observer.rows(&account.source);
-    if gpus.is_empty() {
+    let rows = observer.rows(&account.source);
+    if rows.gpus.is_empty() {
         bail!("no sample came in that time. Give a longer --duration.");
     }
     account.warnings.extend(faults.iter().map(|(gpu, fault)| format!("GPU {gpu}: {fault}")));
-    Ok(Verdicts { model: model.id(), gpus, groups, sources: vec![account] })
+    Ok((vec![rows], vec![account]))
 }
 
 fn note_fault(Update { event, verdict, .. }: Update, faults: &mut BTreeMap<String, String>) {

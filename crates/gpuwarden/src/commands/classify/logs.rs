@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::relay;
-use crate::{embed, output};
+use crate::{caller, output};
 
 /// What `lab` keeps beside a folder's logs: a plan, its ledger, calibrations and tables of labels.
 const COMPANIONS: [&str; 6] = [
@@ -83,7 +83,7 @@ pub(crate) fn discover(paths: &[PathBuf], accounts: &mut Vec<Account>) -> Vec<So
             losses: error.loss().into_iter().collect(),
             ..Account::of(path.display().to_string(), Err(error.to_string()))
         };
-        embed::discover(path).map_err(|error| accounts.push(failed(error))).ok()
+        caller::discover(path).map_err(|error| accounts.push(failed(error))).ok()
     });
     found.flatten().collect()
 }
@@ -167,7 +167,7 @@ fn judge<S: Sink>(
 ) -> Judged<S::Gpu> {
     sink.begin(&source.metadata(options));
     let mut push = |track: &GpuStream, sample: &Sample| {
-        embed::stop_if_cancelled();
+        caller::stop_if_cancelled();
         sink.push(track, sample);
     };
     let outcome = match has_spare_core {

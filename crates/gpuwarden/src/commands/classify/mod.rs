@@ -1,4 +1,7 @@
 //! `classify`: verdicts for logs, for a Prometheus server's readings, or for this machine's GPUs now.
+//!
+//! `logs`, `server` and `live` are those three sources. Each feeds an observer from `groups`, which
+//! judges the GPUs alone and side by side.
 
 mod groups;
 mod live;
@@ -72,14 +75,16 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let read_logs =
         || logs::read_all(&args.files, args.feed.log.options(), || Observer::new(&model));
     let stored = args.server.read(Observer::new(&model))?;
-    let verdicts = match stored.or_else(|| (!args.files.is_empty()).then(read_logs)) {
+    let (found, sources) = match stored.or_else(|| (!args.files.is_empty()).then(read_logs)) {
+        Some(read) => read,
         None => live::classify(&model, &args.feed, args.duration)?,
-        Some((found, sources)) => {
-            let (gpus, groups): (Vec<_>, Vec<_>) = found.into_iter().unzip();
-            let (gpus, groups) = (gpus.into_iter().flatten(), groups.into_iter().flatten());
-            Verdicts { model: model.id(), gpus: gpus.collect(), groups: groups.collect(), sources }
-        }
     };
+    let mut verdicts =
+        Verdicts { model: model.id(), gpus: Vec::new(), groups: Vec::new(), sources };
+    for rows in found {
+        verdicts.gpus.extend(rows.gpus);
+        verdicts.groups.extend(rows.groups);
+    }
     let judgement = args.expect.as_ref().map(|policy| judge(policy, &verdicts));
     let policy = judgement.as_ref();
     if !verdicts.gpus.is_empty() {

@@ -35,7 +35,7 @@ pub(super) fn from_log(
     let (mut options, mut inspector) = (flags.log.options(), Inspector::new(burst));
     options.progress = Some(bytes);
     let content = source.read_any(&options, &mut |track, sample| {
-        crate::embed::stop_if_cancelled();
+        crate::caller::stop_if_cancelled();
         if flags.gpu.selects(&track.gpu) {
             inspector.push(track, sample);
         }
