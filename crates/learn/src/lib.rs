@@ -18,7 +18,6 @@ mod grow;
 mod learner;
 mod linear;
 mod logistic;
-mod net;
 mod neural;
 mod packed;
 mod proportion;
@@ -37,9 +36,8 @@ pub use grow::{Fit, ForestParams, Row};
 pub use learner::Learner;
 pub use linear::{least_absolute, quantile};
 pub use logistic::Logistic;
-pub use net::MlpRegressor;
 pub use neural::{
-    Bag, CircularCnn, LabelledSequence, MilMlp, TAGGER_WIDTH, TaggedSequence, Tagger,
+    Bag, CircularCnn, LabelledSequence, MilMlp, MlpRegressor, TAGGER_WIDTH, TaggedSequence, Tagger,
 };
 pub use packed::PackedForest;
 pub use proportion::Proportion;

@@ -4,13 +4,13 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
+use super::adam;
 use crate::linear::dot;
 
 const HIDDEN: usize = 12;
 const STEPS: i32 = 600;
 const BATCH: usize = 16;
-const RATE: f64 = 0.01;
-const DECAY: f64 = 0.3;
+const DECAY: f32 = 0.3;
 /// Errors beyond this count by their size, and not by its square.
 const HUBER: f64 = 0.01;
 
@@ -27,41 +27,38 @@ impl MlpRegressor {
         let width = rows.first().map_or(0, Vec::len) + 2;
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let reach = (width as f64).sqrt().recip();
-        let start = |at| if at % width == 0 { 0.0 } else { rng.random_range(-reach..reach) };
-        let mut net = Self { weights: (0..HIDDEN * width).map(start).collect() };
+        let start = |at| if at % width == 0 { 0.0 } else { rng.random_range(-reach..reach) as f32 };
+        let mut weights = Vec::from_iter((0..HIDDEN * width).map(start));
         let count = rows.len().min(targets.len());
-        let mut moments = vec![(0.0, 0.0); net.weights.len()];
-        for step in (1..=STEPS).take_while(|_| count > 0) {
-            let mut gradient = vec![0.0; net.weights.len()];
-            for _ in 0..BATCH {
-                let at = rng.random_range(0..count);
-                net.add_gradient(&rows[at], targets[at], &mut gradient);
+        let steps = if count == 0 { 0 } else { STEPS };
+        adam::adamw(&mut weights, steps, DECAY, |weights, gradient| {
+            let net = Self::with(weights);
+            for at in (0..BATCH).map(|_| rng.random_range(0..count)) {
+                net.add_gradient(&rows[at], targets[at], gradient);
             }
-            let rate = RATE * f64::from(STEPS + 1 - step) / f64::from(STEPS);
-            let warm = (1.0 - 0.9_f64.powi(step), 1.0 - 0.99_f64.powi(step));
-            for ((weight, (mean, square)), slope) in
-                net.weights.iter_mut().zip(&mut moments).zip(gradient)
-            {
-                *mean = 0.9 * *mean + 0.1 * slope;
-                *square = 0.99 * *square + 0.01 * slope * slope;
-                let push = *mean / warm.0 / (f64::sqrt(*square / warm.1) + 1e-8);
-                *weight -= rate * (push + DECAY * *weight);
-            }
-        }
-        net
+        });
+        Self::with(&weights)
     }
 
-    fn add_gradient(&self, row: &[f64], target: f64, gradient: &mut [f64]) {
+    fn with(weights: &[f32]) -> Self {
+        Self { weights: weights.iter().copied().map(f64::from).collect() }
+    }
+
+    /// Adds this row's part of a batch's mean gradient.
+    fn add_gradient(&self, row: &[f64], target: f64, gradient: &mut [f32]) {
         let width = row.len() + 2;
-        let pull = ((self.predict(row) - target) / HUBER).clamp(-1.0, 1.0);
-        for (unit, slopes) in self.weights.chunks_exact(width).zip(gradient.chunks_exact_mut(width))
+        let error = ((self.predict(row) - target) / HUBER).clamp(-1.0, 1.0) / BATCH as f64;
+        for (unit, grads) in self.weights.chunks_exact(width).zip(gradient.chunks_exact_mut(width))
         {
             let level = activation(unit, row);
             if level > 0.0 {
-                let back = pull * unit[0];
-                slopes[0] += pull * level;
-                slopes[1] += back;
-                slopes[2..].iter_mut().zip(row).for_each(|(slope, input)| *slope += back * input);
+                let back = error * unit[0];
+                grads[0] += (error * level) as f32;
+                grads[1] += back as f32;
+                grads[2..]
+                    .iter_mut()
+                    .zip(row)
+                    .for_each(|(grad, input)| *grad += (back * input) as f32);
             }
         }
     }
