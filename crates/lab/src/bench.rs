@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gpuwarden_probe::{Event, Feed, Next};
+use gpuwarden_monitor::{Flow, follow_every};
+use gpuwarden_probe::{Event, Feed};
 use gpuwarden_trace::write::Writer;
 use gpuwarden_trace::{GpuStream, Metadata, Sample, Signal, Tier, now_ns};
 
@@ -21,8 +22,10 @@ const TRIAL_BURST: Duration = Duration::from_millis(100);
 /// How much longer than its own length a burst may take, with set-up and decoding.
 const BURST_GRACE: Duration = Duration::from_secs(30);
 const READING_LIMIT: Duration = Duration::from_secs(5);
-/// The most runs that warm up side by side, and the share of the card's memory that they may ask for.
-const GROUP: (usize, f64) = (14, 0.95);
+/// The most runs that warm up side by side.
+const MAX_GROUP: usize = 14;
+/// The share of the card's memory that they may ask for.
+const GROUP_MEMORY_SHARE: f64 = 0.95;
 
 /// The selected GPUs, with their sampler and the workload server.
 pub(crate) struct RunRecorder {
@@ -83,7 +86,7 @@ impl RunRecorder {
         let server = Server::start(&options.python, "serve", card.gpu.uuid.as_deref())?;
         let mut bench =
             Self { feed, card, server, burst: options.burst, uses_gpm: options.probe.gpm };
-        if trial && let Err(cause) = bench.await_burst(&mut [Take::default()], TRIAL_BURST) {
+        if trial && let Err(cause) = bench.await_burst(&mut [Take::default()], TRIAL_BURST)? {
             return Err(Error::Invalid(format!(
                 "no counter burst: {cause} To record runs without one, give --no-burst."
             )));
@@ -106,13 +109,13 @@ impl RunRecorder {
     pub(crate) fn prepare(&mut self, runs: &[&Run]) -> Result<usize, Error> {
         let memory_mb = |take: &Take| take.samples.iter().find_map(|s| s.get(Signal::MemTotal));
         let (mut takes, deadline) = ([Take::default()], Instant::now() + READING_LIMIT);
-        self.gather(&mut takes, |all| memory_mb(&all[0]).is_some() || Instant::now() >= deadline);
-        let mut free_gib = GROUP.1 * memory_mb(&takes[0]).unwrap_or_default() / 1024.0;
+        self.gather(&mut takes, |all| memory_mb(&all[0]).is_some() || Instant::now() >= deadline)?;
+        let mut free_gib = GROUP_MEMORY_SHARE * memory_mb(&takes[0]).unwrap_or_default() / 1024.0;
         let fits = |run: &&&Run| {
             free_gib -= run.workload.memory_gib().unwrap_or(f64::INFINITY);
             free_gib >= 0.0
         };
-        let count = runs.iter().take(GROUP.0).take_while(fits).count().max(1).min(runs.len());
+        let count = runs.iter().take(MAX_GROUP).take_while(fits).count().max(1).min(runs.len());
         self.server.prepare(&runs[..count])?;
         Ok(count)
     }
@@ -128,12 +131,12 @@ impl RunRecorder {
             Err(reason) => return Ok(Err(reason)),
         };
         let steady_end = Instant::now() + Duration::from_secs_f64(plan.steady_seconds_of(run));
-        self.gather(&mut takes, |_| Instant::now() + MARK_LEAD >= steady_end);
+        self.gather(&mut takes, |_| Instant::now() + MARK_LEAD >= steady_end)?;
         self.server.mark()?;
-        self.gather(&mut takes, |_| Instant::now() >= steady_end);
+        self.gather(&mut takes, |_| Instant::now() >= steady_end)?;
         let length = Duration::from_secs_f64(plan.burst_seconds);
         let burst = match self.burst && self.feed.request_burst(&self.card, length) {
-            true => self.await_burst(&mut takes, length),
+            true => self.await_burst(&mut takes, length)?,
             false => Ok(()),
         };
         // A run that is little more than its burst is not worth a wait for its last readings.
@@ -177,7 +180,7 @@ impl RunRecorder {
         };
         let deadline = Instant::now() + limit;
         let is_over = |take: &Take| is_enough(&take.samples) || !take.metadata.gaps.is_empty();
-        self.gather(&mut takes, |takes| is_over(&takes[0]) || Instant::now() >= deadline);
+        self.gather(&mut takes, |takes| is_over(&takes[0]) || Instant::now() >= deadline)?;
         Ok(self.end(&mut takes, false)?.map(|_| takes.swap_remove(0).samples))
     }
 
@@ -198,7 +201,7 @@ impl RunRecorder {
         takes.iter_mut().for_each(|take| take.end_ns = Some(end_ns));
         let ended = self.server.end()?;
         // Readings come a second at a time, so the run's last ones are still on their way.
-        self.gather(takes, |takes| is_whole || takes.iter().all(|take| take.covered_ns >= end_ns));
+        self.gather(takes, |takes| is_whole || takes.iter().all(|take| take.covered_ns >= end_ns))?;
         let mut metadata = self.header();
         takes.iter_mut().for_each(|take| metadata.absorb(std::mem::take(&mut take.metadata)));
         Ok(ended.and_then(|Ended { truth, phases, .. }| {
@@ -210,20 +213,25 @@ impl RunRecorder {
         }))
     }
 
-    fn await_burst(&mut self, takes: &mut [Take], length: Duration) -> Answer<()> {
+    fn await_burst(&mut self, takes: &mut [Take], length: Duration) -> Result<Answer<()>, Error> {
         let deadline = Instant::now() + 2 * length + BURST_GRACE;
-        self.gather(takes, |takes| takes[0].burst.is_some() || Instant::now() >= deadline);
-        takes[0].burst.take().unwrap_or_else(|| Err("the burst did not end.".into()))
+        self.gather(takes, |takes| takes[0].burst.is_some() || Instant::now() >= deadline)?;
+        Ok(takes[0].burst.take().unwrap_or_else(|| Err("the burst did not end.".into())))
     }
 
     /// Keeps the events of the first cards, one in each take, until `done`.
-    fn gather(&mut self, takes: &mut [Take], done: impl Fn(&[Take]) -> bool) {
-        while !done(takes) {
-            let Next::Event(event) = self.feed.next(POLL) else { continue };
-            if let Some(take) = event.track().and_then(|track| takes.get_mut(track.number)) {
+    fn gather(&mut self, takes: &mut [Take], done: impl Fn(&[Take]) -> bool) -> Result<(), Error> {
+        if done(takes) {
+            return Ok(());
+        }
+        follow_every(POLL, &mut self.feed, |_, event, _| {
+            if let Some(event) = event
+                && let Some(take) = event.track().and_then(|track| takes.get_mut(track.number))
+            {
                 take.add(event);
             }
-        }
+            Ok(Flow::quit_if(done(takes)))
+        })
     }
 }
 

@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use gpuwarden_probe::{self as probe, Event, Feed, Next};
+use gpuwarden_monitor::{Flow, follow, wait_for};
+use gpuwarden_probe::{self as probe, Event, Feed};
 use gpuwarden_trace::{Signal, Tier, format_time, now_ns};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
@@ -182,29 +183,27 @@ impl Watchers {
         feed.stop();
         let wanted = if self.polling.gpm { Signal::TensorActive } else { Signal::GpuUtilization };
         let mut was_read = false;
-        loop {
-            match feed.next(SLOT) {
-                Next::Event(Event::Samples { samples, .. }) => {
-                    was_read |= samples.iter().any(|sample| sample.get(wanted).is_some());
-                }
-                Next::End => return Ok(was_read.then_some(span)),
-                _ => {}
+        follow(&mut feed, |_, event, _| {
+            if let Some(Event::Samples { samples, .. }) = event {
+                was_read |= samples.iter().any(|sample| sample.get(wanted).is_some());
             }
-        }
+            Ok::<_, Error>(Flow::Continue)
+        })?;
+        Ok(was_read.then_some(span))
     }
 
     fn burst(&mut self) -> Result<Option<Range<i64>>, Error> {
-        let is_asked = self.bursts.cards().first().map(|c| self.bursts.request_burst(c, SLOT));
-        let deadline = Instant::now() + BURST_LIMIT;
-        while is_asked == Some(true) && Instant::now() < deadline {
-            if let Next::Event(Event::Burst { samples, .. }) = self.bursts.next(SLOT) {
-                let samples = samples.map_err(|cause| {
-                    Error::Invalid(format!("no counter burst: {cause} --no-burst leaves them out."))
-                })?;
-                return Ok(samples.first().zip(samples.last()).map(|(a, b)| a.time_ns..b.time_ns));
-            }
-        }
-        Err(Error::Invalid("a counter burst did not end.".into()))
+        let unended = || Error::Invalid("a counter burst did not end.".into());
+        let card = self.bursts.cards().first();
+        card.filter(|card| self.bursts.request_burst(card, SLOT)).ok_or_else(unended)?;
+        let answer = wait_for(&mut self.bursts, BURST_LIMIT, |event| match event {
+            Event::Burst { samples, .. } => Some(samples),
+            _ => None,
+        })?;
+        let samples = answer.ok_or_else(unended)?.map_err(|cause| {
+            Error::Invalid(format!("no counter burst: {cause} --no-burst leaves them out."))
+        })?;
+        Ok(samples.first().zip(samples.last()).map(|(a, b)| a.time_ns..b.time_ns))
     }
 }
 

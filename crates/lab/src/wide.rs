@@ -5,7 +5,8 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gpuwarden_probe::{Counters, Feed, FinePlan, Next};
+use gpuwarden_monitor::wait_for;
+use gpuwarden_probe::{Counters, Feed, FinePlan};
 use gpuwarden_trace::write::Writer;
 use gpuwarden_trace::{Gpu, Metadata, Sample, Signal};
 
@@ -119,14 +120,8 @@ impl Recorder {
 }
 
 fn memory_mb(feed: &mut Feed) -> Result<f64, Error> {
-    let deadline = Instant::now() + READING_TIMEOUT;
-    while let Next::Event(event) = feed.next(deadline.saturating_duration_since(Instant::now())) {
-        let samples = event.samples().map_or(&[][..], |(_, samples)| samples);
-        match samples.iter().find_map(|sample| sample.get(Signal::MemTotal)) {
-            Some(total_mb) => return Ok(total_mb),
-            None if Instant::now() > deadline => break,
-            None => {}
-        }
-    }
-    Err(Error::Invalid("the card did not say how much memory it has".into()))
+    let total_mb = wait_for(feed, READING_TIMEOUT, |event| {
+        event.samples()?.1.iter().find_map(|sample| sample.get(Signal::MemTotal))
+    })?;
+    total_mb.ok_or(Error::Invalid("the card did not say how much memory it has".into()))
 }

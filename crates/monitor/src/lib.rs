@@ -5,8 +5,8 @@
 //! verdict the `policy` says which burst a card wants next, and the `schedule` takes one at a time,
 //! within a budget. A recorder has no verdicts, and uses [`PeriodicBursts`] on the same schedule.
 //!
-//! Only [`follow`] reads the clock. Everything else is told the time, so a test can play hours in
-//! a moment.
+//! Only that loop and [`wait_for`], which runs it until one event comes, read the clock. Everything
+//! else is told the time, so a test can play hours in a moment.
 //!
 //! ```no_run
 //! use std::time::{Duration, Instant};
@@ -36,7 +36,7 @@ mod policy;
 mod schedule;
 mod state;
 
-pub use follow::{Flow, follow};
+pub use follow::{Flow, follow, follow_every, wait_for};
 pub use monitor::{Monitor, Update};
 pub use periodic::PeriodicBursts;
 pub use policy::BurstMode;

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use gpuwarden_learn::quantile;
-use gpuwarden_probe::{self as probe, Event, Feed, Next};
+use gpuwarden_monitor::{Flow, follow};
+use gpuwarden_probe::{self as probe, Event, Feed};
 use gpuwarden_trace::Signal;
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
@@ -12,7 +13,6 @@ use crate::error::Error;
 
 const INTERVALS_MS: [u64; 3] = [10, 30, 100];
 const LENGTH: Duration = Duration::from_secs(1);
-const POLL: Duration = Duration::from_millis(100);
 
 /// The sampler at one interval.
 #[derive(Debug, Serialize)]
@@ -38,19 +38,15 @@ fn pace(mut options: probe::Options, interval_ms: u64) -> Result<Pace, Error> {
     options.interval = Duration::from_millis(interval_ms);
     let mut feed = Feed::live(&options)?;
     let (started, cpu_before_s, mut times_ns) = (Instant::now(), cpu_seconds(), Vec::new());
-    loop {
-        if started.elapsed() >= LENGTH {
-            feed.stop();
+    follow(&mut feed, |_, event, now| {
+        if let Some(Event::Samples { track, samples }) = event
+            && track.number == 0
+        {
+            let polled = samples.iter().filter(|s| s.get(Signal::PowerDraw).is_some());
+            times_ns.extend(polled.map(|sample| sample.time_ns));
         }
-        match feed.next(POLL) {
-            Next::Event(Event::Samples { track, samples }) if track.number == 0 => {
-                let polled = samples.iter().filter(|s| s.get(Signal::PowerDraw).is_some());
-                times_ns.extend(polled.map(|sample| sample.time_ns));
-            }
-            Next::End => break,
-            _ => {}
-        }
-    }
+        Ok::<_, Error>(Flow::stop_if(now >= started + LENGTH))
+    })?;
     let error_ms = |[a, b]: &[i64; 2]| ((b - a) as f64 / 1e6 - interval_ms as f64).abs();
     let jitter = |share| quantile(times_ns.array_windows().map(error_ms), share);
     Ok(Pace {

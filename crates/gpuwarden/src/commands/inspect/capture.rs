@@ -2,11 +2,12 @@
 
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::bail;
 use gpuwarden_detect::{Inspection, Inspector, Model};
-use gpuwarden_probe::{Event, Next};
+use gpuwarden_monitor::wait_for;
+use gpuwarden_probe::Event;
 use gpuwarden_trace::Profile;
 use gpuwarden_trace::read::Content;
 
@@ -16,7 +17,6 @@ use crate::{output, show};
 const DEFAULT_LENGTH: Duration = Duration::from_secs(3);
 /// How much longer than its own length a burst may take, with set-up and decoding.
 const GRACE: Duration = Duration::from_secs(30);
-const POLL: Duration = Duration::from_millis(100);
 
 pub(super) enum Capture {
     Bursts(Vec<Inspection>),
@@ -66,22 +66,18 @@ pub(super) fn from_cards(
     for card in feed.cards().to_vec() {
         let number = show::number(&card.gpu);
         let _progress = output::spinner(format!("Taking a burst of GPU {number}"));
-        let (mut inspector, deadline) = (Inspector::new(None), Instant::now() + 2 * length + GRACE);
-        let mut outcome =
-            (!feed.request_burst(&card, length)).then(|| Err("bursts have stopped.".to_owned()));
-        while outcome.is_none() && Instant::now() < deadline {
-            let Next::Event(event) = feed.next(POLL) else { continue };
-            if event.track().is_some_and(|track| track.number == card.number) {
-                event
-                    .samples()
-                    .into_iter()
-                    .flat_map(|(_, samples)| samples)
-                    .for_each(|sample| inspector.push(&card, sample));
-                if let Event::Burst { samples, .. } = event {
-                    outcome = Some(samples.map(drop).map_err(|problem| problem.to_string()));
-                }
-            }
-        }
+        let mut inspector = Inspector::new(None);
+        let take = |event: Event| {
+            event.track().filter(|track| track.number == card.number)?;
+            let samples = event.samples().into_iter().flat_map(|(_, samples)| samples);
+            samples.for_each(|sample| inspector.push(&card, sample));
+            let Event::Burst { samples, .. } = event else { return None };
+            Some(samples.map(drop).map_err(|problem| problem.to_string()))
+        };
+        let outcome = match feed.request_burst(&card, length) {
+            true => wait_for(&mut feed, 2 * length + GRACE, take)?,
+            false => Some(Err("bursts have stopped.".to_owned())),
+        };
         match outcome.unwrap_or(Err("it did not end.".to_owned())) {
             Ok(()) => inspections.extend(inspector.finish(Some(model))),
             Err(cause) => failures.push(format!("GPU {number}: no counter burst: {cause}")),
