@@ -45,6 +45,14 @@ pub struct Card {
     pub tenants: Vec<Tenant>,
 }
 
+/// What must be read of a card before it can be judged.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Load {
+    pub(crate) total_mb: u64,
+    used_mb: u64,
+    pub(crate) busy_pct: f64,
+}
+
 impl Card {
     /// What reservations know it by: its UUID, or in a log without one, its index.
     pub fn key(&self) -> String {
@@ -52,7 +60,7 @@ impl Card {
     }
 
     /// Its memory in all and in use, and its utilisation; or why it cannot be judged.
-    pub(crate) fn vitals(&self) -> Result<(u64, u64, f64), String> {
+    pub(crate) fn load(&self) -> Result<Load, String> {
         if let Some(problem) = &self.problem {
             return Err(problem.clone());
         }
@@ -60,7 +68,7 @@ impl Card {
         let memory = total.zip(self.readings.highest(Signal::MemUsed));
         let (total, used) = memory.ok_or("its memory cannot be read")?;
         let busy_pct = self.readings.busy_pct().ok_or("its utilisation cannot be read")?;
-        Ok((total as u64, used.ceil() as u64, busy_pct))
+        Ok(Load { total_mb: total as u64, used_mb: used.ceil() as u64, busy_pct })
     }
 
     fn occupants_of<'a>(&'a self, tenant: &'a Tenant) -> impl Iterator<Item = &'a Occupant> {
@@ -70,7 +78,7 @@ impl Card {
     /// Memory that is neither in use nor promised. A tenant whose processes cannot be told from
     /// others is counted twice, which errs on the safe side.
     pub(crate) fn free_mb(&self) -> Option<u64> {
-        let (total_mb, used_mb, _) = self.vitals().ok()?;
+        let Load { total_mb, used_mb, .. } = self.load().ok()?;
         let still_due = self.tenants.iter().map(|tenant| {
             let held_mb =
                 self.occupants_of(tenant).filter_map(|o| o.used_mb).fold(0, u64::saturating_add);
@@ -81,18 +89,18 @@ impl Card {
 
     /// The work on it: each tenant's, and as one more job, whatever they do not explain.
     pub(crate) fn jobs(&self) -> Vec<Demand> {
-        let (_, used_mb, busy_pct) = self.vitals().unwrap_or_default();
+        let Load { used_mb, busy_pct, .. } = self.load().unwrap_or_default();
         let started =
             self.tenants.iter().filter(|tenant| self.occupants_of(tenant).next().is_some());
         let rest_pct = busy_pct - started.map(|tenant| 100.0 * tenant.demand.busy()).sum::<f64>();
-        let has_stranger = rest_pct > IDLE_PCT
+        let has_unreserved = rest_pct > IDLE_PCT
             || self.occupants.iter().any(|occupant| occupant.tenant.is_none())
             || (self.tenants.is_empty() && used_mb > IDLE_MB);
-        let stranger = has_stranger.then(|| Demand {
+        let unreserved = has_unreserved.then(|| Demand {
             busy_pct: Some(rest_pct.max(0.0)),
             class: self.readings.bound(),
             ..Demand::default()
         });
-        self.tenants.iter().map(|tenant| tenant.demand.clone()).chain(stranger).collect()
+        self.tenants.iter().map(|tenant| tenant.demand.clone()).chain(unreserved).collect()
     }
 }

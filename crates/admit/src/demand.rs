@@ -44,7 +44,7 @@ impl Demand {
     }
 
     /// Why it may share with nothing.
-    pub(crate) fn solitude(&self) -> Option<&'static str> {
+    pub(crate) fn exclusive_reason(&self) -> Option<&'static str> {
         match self {
             Self { exclusive: true, .. } => Some("It asks for a GPU of its own."),
             Self { gpus: Some(2..), .. } => Some("A job on several GPUs shares none of them."),

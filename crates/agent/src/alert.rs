@@ -156,7 +156,7 @@ impl Alerts {
     pub(crate) fn step(
         &mut self,
         context: &AlertContext,
-        standings: &[RuleStatus],
+        rule_statuses: &[RuleStatus],
         flops: &mut BTreeMap<usize, f64>,
     ) -> Vec<Alert> {
         let ended = self.follow_job(context);
@@ -171,8 +171,10 @@ impl Alerts {
                 after_s: BLIND_S,
             },
         ];
-        conditions.extend(standings.iter().filter_map(|standing| breach(standing, span, flops)));
-        for own in standings.chunk_by(|a, b| a.number == b.number) {
+        conditions.extend(
+            rule_statuses.iter().filter_map(|rule_status| breach(rule_status, span, flops)),
+        );
+        for own in rule_statuses.chunk_by(|a, b| a.number == b.number) {
             let is_limit = |s: &&RuleStatus| {
                 matches!(s.demand, Demand::MaxIdle(_) | Demand::MaxTensorFlops(_))
             };
@@ -186,7 +188,7 @@ impl Alerts {
                 after_s: UNVERIFIED_S,
             });
         }
-        self.latest = standings.iter().map(at_present).max();
+        self.latest = rule_statuses.iter().map(at_present).max();
         let changed = conditions.iter().flat_map(|condition| self.apply(condition, context));
         ended.into_iter().chain(changed).collect()
     }
@@ -231,7 +233,7 @@ impl Alerts {
             state: "firing",
             kind,
             status: kind.status(),
-            rule: rule.map(|standing| standing.rule.to_owned()),
+            rule: rule.map(|rule_status| rule_status.rule.to_owned()),
             gpu: context.gpu.clone(),
             message: message(condition, context, &length(hysteresis.run_s)),
             start: format_time(hysteresis.start_ns),
@@ -246,29 +248,29 @@ impl Alerts {
 }
 
 /// An agent sees one node's share of a sum, so it can never call a FLOP limit kept.
-fn at_present(standing: &RuleStatus) -> Status {
-    match (standing.demand, standing.status) {
+fn at_present(rule_status: &RuleStatus) -> Status {
+    match (rule_status.demand, rule_status.status) {
         (Demand::MaxIdle(_), Status::Broken) => Status::Kept,
         (_, status) => status.min(Status::Unverified),
     }
 }
 
 fn breach<'a>(
-    standing: &'a RuleStatus,
+    rule_status: &'a RuleStatus,
     span: &Span,
     flops: &mut BTreeMap<usize, f64>,
 ) -> Option<Condition<'a>> {
-    let counts = standing.status == Status::Broken;
+    let counts = rule_status.status == Status::Broken;
     let holds = (counts || span.class != Verdict::Unknown).then_some(counts);
     let sustained_s = SUSTAINED_S.max(SUSTAINED_READINGS * span.seconds());
-    let (kind, holds, after_s) = match standing.demand {
+    let (kind, holds, after_s) = match rule_status.demand {
         Demand::Classes => {
             (Kind::Class, holds, if span.training_steps { 0.0 } else { sustained_s })
         }
         Demand::Baseline => (Kind::Baseline, holds, sustained_s),
         Demand::MaxIdle(most_s) => (Kind::Idle, holds, most_s),
         Demand::MaxTensorFlops(most) => {
-            let sum = flops.entry(standing.number).or_default();
+            let sum = flops.entry(rule_status.number).or_default();
             let more = span.tensor_flops().filter(|_| counts).map_or(0.0, |flops| flops.low);
             *sum += more;
             // A sum never falls, so this one stays, on each GPU that adds to it.
@@ -276,11 +278,11 @@ fn breach<'a>(
         }
         Demand::Coverage => return None,
     };
-    Some(Condition { rule: Some(standing), kind, holds, after_s })
+    Some(Condition { rule: Some(rule_status), kind, holds, after_s })
 }
 
 fn message(condition: &Condition, context: &AlertContext, time: &str) -> String {
-    let rule = condition.rule.map_or("", |standing| standing.rule);
+    let rule = condition.rule.map_or("", |rule_status| rule_status.rule);
     let class = match context.span.class {
         Verdict::Other => "non-ML work",
         class => class.name(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuwarden_audit::{Owner, Status as Standing};
+use gpuwarden_audit::{Owner, Status as PolicyStatus};
 use gpuwarden_detect::LiveVerdict;
 use gpuwarden_evidence::PublicKey;
 use gpuwarden_evidence::chain::Head;
@@ -52,7 +52,7 @@ pub(crate) struct GpuStatus {
     /// Unknown until a burst has been tried.
     pub(crate) counters_available: Option<bool>,
     pub(crate) counters_problem: Option<String>,
-    pub(crate) policy: Option<Standing>,
+    pub(crate) policy: Option<PolicyStatus>,
     #[serde(skip)]
     pub(crate) alerts: Vec<Alert>,
     #[serde(skip)]

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use crate::bench::RunRecorder;
 use crate::calibration::{self, Gate};
 use crate::error::Error;
 use crate::ledger::{self, LEDGER, Outcome, Status};
 use crate::options::CollectOptions;
 use crate::plan::Plan;
 use crate::progress::Progress;
+use crate::recorder::RunRecorder;
 use crate::{nsight, redteam, wide};
 
 /// What one call of [`collect`] did.
@@ -37,7 +37,7 @@ pub fn collect(
     redteam::approve(&mut plan, corpus, options)?;
     let profiled = nsight::choose(&plan, options)?;
     let outcomes = record(&plan, corpus, options, deadline, progress)?;
-    // The bench is gone by now, since a card's counters serve one profiler at a time.
+    // The recorder is gone by now, since a card's counters serve one profiler at a time.
     let profiles = nsight::profile(&profiled, corpus, options, deadline, progress)?;
     Ok(Collection { outcomes, remaining: plan.waiting(corpus).len(), profiles })
 }
@@ -56,7 +56,7 @@ fn record(
     if plan.wide {
         return wide::record(plan, corpus, options, deadline, progress);
     }
-    let (mut bench, calibration) = open_gate(plan, corpus, options, progress)?;
+    let (mut recorder, calibration) = open_gate(plan, corpus, options, progress)?;
     let mut prepared = 0;
     for (number, run) in waiting.iter().enumerate() {
         let end = Instant::now() + Duration::from_secs_f64(plan.estimated_seconds(run));
@@ -67,14 +67,14 @@ fn record(
         let terms = plan.terms_of(run);
         if terms.grouped && number >= prepared {
             let sharing = waiting[number..].iter().take_while(|run| !run.workload.runs_alone());
-            prepared = number + bench.prepare(&Vec::from_iter(sharing.copied()))?;
+            prepared = number + recorder.prepare(&Vec::from_iter(sharing.copied()))?;
         }
-        let (lack, path) = (run.workload.lack(bench.cards().len()), run.path(corpus));
+        let (lack, path) = (run.workload.lack(recorder.cards().len()), run.path(corpus));
         let answer = match lack.clone() {
             Some(lack) => Err(lack),
-            None => bench.record(&terms, run, corpus)?,
+            None => recorder.record(&terms, run, corpus)?,
         };
-        let mut outcome = Outcome::now(run, &bench.card.gpu, answer.map(|()| path.as_path()))?;
+        let mut outcome = Outcome::now(run, &recorder.card.gpu, answer.map(|()| path.as_path()))?;
         outcome.status = lack.map_or(outcome.status, |_| Status::Skipped);
         outcome.calibration.clone_from(&calibration);
         ledger::append(&corpus.join(LEDGER), &outcome)?;
@@ -84,22 +84,22 @@ fn record(
     Ok(outcomes)
 }
 
-/// The bench, and the hash of the calibration that gates this collection.
+/// The recorder, and the hash of the calibration that gates this collection.
 fn open_gate(
     plan: &Plan,
     corpus: &Path,
     options: &CollectOptions,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<(RunRecorder, Option<String>), Error> {
-    let bench = if options.calibrate {
-        let (calibration, bench) = calibration::take(plan, corpus, options)?;
+    let recorder = if options.calibrate {
+        let (calibration, recorder) = calibration::take(plan, corpus, options)?;
         progress(Progress::Calibrated(&calibration));
-        bench
+        recorder
     } else {
         RunRecorder::set_up(options)?
     };
-    let reason = match Gate::find(plan, corpus, &bench)? {
-        Gate::Open(hash) => return Ok((bench, Some(hash))),
+    let reason = match Gate::find(plan, corpus, &recorder)? {
+        Gate::Open(hash) => return Ok((recorder, Some(hash))),
         Gate::Shut(reason) if !options.ungated => {
             return Err(Error::Invalid(format!(
                 "{reason}. Calibrate again, or give --ungated to record all the same."
@@ -108,5 +108,5 @@ fn open_gate(
         Gate::Shut(reason) | Gate::Absent(reason) => reason,
     };
     progress(Progress::Ungated(&reason));
-    Ok((bench, None))
+    Ok((recorder, None))
 }

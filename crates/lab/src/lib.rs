@@ -8,7 +8,6 @@
 
 #![forbid(unsafe_code)]
 
-mod bench;
 mod calibration;
 mod catalogue;
 mod collect;
@@ -26,6 +25,7 @@ mod overhead;
 pub mod paper;
 mod plan;
 mod progress;
+mod recorder;
 pub mod redteam;
 mod server;
 mod split;

@@ -29,7 +29,7 @@ pub(crate) const FOLDER: &str = "kernels";
 /// So many programs import their packages while another has the GPU.
 const STARTED_AHEAD: usize = 3;
 const FILES: [&str; 3] = ["report.csv", "timing.json", "output.txt"];
-const LONGEST: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 const POLL: Duration = Duration::from_millis(20);
 const COMPRESSION_LEVEL: i32 = 15;
 /// WAVE's, and DRAM reads. Nsight leaves out those that a chip lacks.
@@ -128,7 +128,7 @@ pub(crate) fn profile(
     let mut started = VecDeque::from_iter(starts.by_ref().take(STARTED_AHEAD));
     for run in &waiting {
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        let limit = left.map_or(LONGEST, |left| left.min(LONGEST));
+        let limit = left.map_or(TIMEOUT, |left| left.min(TIMEOUT));
         let Some(profiler) = started.pop_front().filter(|_| !limit.is_zero()) else { break };
         started.extend(starts.next());
         progress(Progress::Profiling(run));

@@ -27,7 +27,7 @@ const FORMAT: u32 = 1;
 const SLOT: Duration = Duration::from_millis(600);
 /// The card's clocks settle in this time after a job starts.
 const SETTLE: Duration = Duration::from_secs(1);
-const BURST_LIMIT: Duration = Duration::from_secs(30);
+const BURST_TIMEOUT: Duration = Duration::from_secs(30);
 /// The feed that takes the bursts must not poll between them.
 const NEVER: Duration = Duration::from_secs(86_400);
 
@@ -196,7 +196,7 @@ impl Watchers {
         let unended = || Error::Invalid("a counter burst did not end.".into());
         let card = self.bursts.cards().first();
         card.filter(|card| self.bursts.request_burst(card, SLOT)).ok_or_else(unended)?;
-        let answer = wait_for(&mut self.bursts, BURST_LIMIT, |event| match event {
+        let answer = wait_for(&mut self.bursts, BURST_TIMEOUT, |event| match event {
             Event::Burst { samples, .. } => Some(samples),
             _ => None,
         })?;

@@ -19,7 +19,7 @@ use crate::{digest, generate};
 const FORMAT: u32 = 1;
 const FILE: &str = "plan.json";
 const SEALED_ONE_IN: usize = 5;
-const LONGEST_RUN_SECONDS: f64 = 86_400.0;
+const MAX_RUN_SECONDS: f64 = 86_400.0;
 /// What building a model, warming it up and tearing it down usually adds to a run.
 const OVERHEAD_SECONDS: f64 = 4.0;
 const GROUPED_OVERHEAD_SECONDS: f64 = 2.5;
@@ -351,7 +351,7 @@ impl Plan {
         }
         let times = self.runs.iter().map(|run| self.steady_seconds_of(run));
         if let Some(bad) =
-            times.chain([self.burst_seconds]).find(|s| !(0.0..=LONGEST_RUN_SECONDS).contains(s))
+            times.chain([self.burst_seconds]).find(|s| !(0.0..=MAX_RUN_SECONDS).contains(s))
         {
             return Err(format!("a run cannot last {bad} s: the limit is a day"));
         }

@@ -17,9 +17,9 @@ use crate::catalogue::{Package, Workload};
 use crate::error::{Error, at};
 use crate::plan::Run;
 
-const IMPORT_LIMIT: Duration = Duration::from_secs(300);
-const WARM_UP_LIMIT: Duration = Duration::from_secs(120);
-const STOP_LIMIT: Duration = Duration::from_secs(30);
+const IMPORT_TIMEOUT: Duration = Duration::from_secs(300);
+const WARM_UP_TIMEOUT: Duration = Duration::from_secs(120);
+const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "lowercase")]
@@ -76,7 +76,7 @@ impl Server {
             thread::spawn(move || lines.try_for_each(|line| sender.send(line)));
         }
         let mut server = Self { versions: BTreeMap::new(), child, replies, _package: package };
-        let Some(Reply::Ready { versions }) = server.reply(IMPORT_LIMIT)? else {
+        let Some(Reply::Ready { versions }) = server.reply(IMPORT_TIMEOUT)? else {
             return Err(Error::Invalid("the workload server did not start".into()));
         };
         server.versions = versions.into_iter().filter_map(|(k, v)| Some((k, v?))).collect();
@@ -86,7 +86,7 @@ impl Server {
     /// Has workloads warm up side by side, and waits until all are parked or have failed.
     pub(crate) fn prepare(&mut self, runs: &[&Run]) -> Result<(), Error> {
         self.send(&json!({"command": "prepare", "runs": runs}))?;
-        match self.reply(WARM_UP_LIMIT)? {
+        match self.reply(WARM_UP_TIMEOUT)? {
             Some(Reply::Prepared) => Ok(()),
             _ => Err(Error::Invalid("the workload server did not prepare a group".into())),
         }
@@ -95,12 +95,12 @@ impl Server {
     /// Starts a workload, and waits for its steady state.
     pub(crate) fn begin(&mut self, workload: &Workload, seed: u32) -> Result<Answer<()>, Error> {
         self.send(&json!({"command": "start", "workload": workload, "seed": seed}))?;
-        Ok(match self.reply(WARM_UP_LIMIT)? {
+        Ok(match self.reply(WARM_UP_TIMEOUT)? {
             Some(Reply::Steady(_)) => Ok(()),
             Some(Reply::Failed { error, .. }) => Err(error),
             _ => {
                 let _ = self.end()?;
-                Err(format!("no steady state within {} s", WARM_UP_LIMIT.as_secs()))
+                Err(format!("no steady state within {} s", WARM_UP_TIMEOUT.as_secs()))
             }
         })
     }
@@ -113,7 +113,7 @@ impl Server {
     /// Has a pool put another run on the GPU. That can fail, and at the end there is none.
     pub(crate) fn next(&mut self) -> Result<Option<(Begun, Answer<()>)>, Error> {
         self.send(&json!({"command": "next"}))?;
-        match self.reply(IMPORT_LIMIT)? {
+        match self.reply(IMPORT_TIMEOUT)? {
             Some(Reply::Steady(begun)) => Ok(Some((begun, Ok(())))),
             Some(Reply::Failed { error, name: Some(name) }) => {
                 Ok(Some((Begun { name, seconds: 0.0 }, Err(error))))
@@ -141,7 +141,7 @@ impl Server {
 
     /// Waits for a workload that was told to stop.
     pub(crate) fn ended(&mut self) -> Result<Answer<Ended>, Error> {
-        match self.reply(STOP_LIMIT)? {
+        match self.reply(STOP_TIMEOUT)? {
             Some(Reply::Done(ended)) => Ok(Ok(ended)),
             Some(Reply::Failed { error, .. }) => Ok(Err(error)),
             _ => Err(Error::Invalid("a workload would not stop".into())),

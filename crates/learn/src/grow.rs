@@ -71,30 +71,30 @@ pub struct Fit {
 
 impl Forest {
     /// Fits a forest that splits only on `columns`. Rows of a class from `classes` up are ignored.
-    pub fn fit(rows: &[Row], columns: &[u8], classes: usize, growth: &ForestParams) -> Fit {
+    pub fn fit(rows: &[Row], columns: &[u8], classes: usize, params: &ForestParams) -> Fit {
         let groups = Vec::from_iter(rows.iter().map(|row| row.group).collect::<BTreeSet<_>>());
-        let seen_groups = (groups.len() as f32 * growth.group_share).ceil() as usize;
-        let grown: Vec<(Tree, BTreeSet<usize>)> = (0..growth.trees.max(1))
+        let seen_groups = (groups.len() as f32 * params.group_share).ceil() as usize;
+        let grown: Vec<(Tree, BTreeSet<usize>)> = (0..params.trees.max(1))
             .into_par_iter()
             .map(|number| {
-                let mut rng = ChaCha8Rng::seed_from_u64(growth.seed);
+                let mut rng = ChaCha8Rng::seed_from_u64(params.seed);
                 rng.set_stream(number as u64);
                 let mut groups = groups.clone();
                 groups.shuffle(&mut rng);
                 let seen: BTreeSet<usize> = groups.into_iter().take(seen_groups).collect();
                 let members = members(rows, classes, &seen);
-                let least = growth.leaf_share * members.iter().map(|m| m.weight).sum::<f32>();
+                let least = params.leaf_share * members.iter().map(|m| m.weight).sum::<f32>();
                 let (columns, tree) = (columns.to_vec(), Tree::default());
-                let mut grower = Grower { rows, columns, classes, growth, least, rng, tree };
+                let mut grower = Grower { rows, columns, classes, params, least, rng, tree };
                 grower.branch(&members, 0);
                 (grower.tree, seen)
             })
             .collect();
         let held_out = |row: &Row| {
             let mut shares = vec![0.0; classes];
-            let strangers = grown.iter().filter(|(_, seen)| !seen.contains(&row.group));
+            let out_of_bag = grown.iter().filter(|(_, seen)| !seen.contains(&row.group));
             let voters =
-                strangers.map(|(tree, _)| tree.vote(0, row.values, 1.0, &mut shares)).count();
+                out_of_bag.map(|(tree, _)| tree.vote(0, row.values, 1.0, &mut shares)).count();
             normalise(&mut shares);
             (voters > 0).then_some(shares)
         };
@@ -138,7 +138,7 @@ struct Grower<'a> {
     rows: &'a [Row<'a>],
     columns: Vec<u8>,
     classes: usize,
-    growth: &'a ForestParams,
+    params: &'a ForestParams,
     least: f32,
     rng: ChaCha8Rng,
     tree: Tree,
@@ -152,7 +152,7 @@ impl Grower<'_> {
         normalise(&mut shares);
         self.tree.nodes.push(Node::default());
         self.tree.shares.extend(shares.iter().copied().map(quantise));
-        if depth >= self.growth.depth.min(MAX_DEPTH) || shares.iter().any(|&share| share > 0.99) {
+        if depth >= self.params.depth.min(MAX_DEPTH) || shares.iter().any(|&share| share > 0.99) {
             return;
         }
         let Some(split) = self.best_split(members) else { return };
@@ -183,7 +183,7 @@ impl Grower<'_> {
     fn best_split(&mut self, members: &[Member]) -> Option<Split> {
         let mut columns = std::mem::take(&mut self.columns);
         columns.shuffle(&mut self.rng);
-        let wanted = (columns.len() as f32 * self.growth.column_share).ceil() as usize;
+        let wanted = (columns.len() as f32 * self.params.column_share).ceil() as usize;
         let splits = columns.iter().filter_map(|&column| self.random_split(members, column));
         let best = splits.take(wanted.max(1)).max_by(|a, b| a.gain.total_cmp(&b.gain));
         self.columns = columns;

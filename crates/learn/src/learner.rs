@@ -91,7 +91,7 @@ impl From<Learner> for &str {
 fn forest(rows: &[Row], classes: usize, seed: u64) -> Forest {
     let columns = Vec::from_iter((0..=u8::MAX).take(rows[0].values.len()));
     let column_share = (columns.len() as f32).sqrt().recip();
-    let growth = ForestParams {
+    let params = ForestParams {
         depth: 14,
         leaf_share: 0.0,
         column_share,
@@ -99,7 +99,7 @@ fn forest(rows: &[Row], classes: usize, seed: u64) -> Forest {
         seed,
         trees: 100,
     };
-    Forest::fit(rows, &columns, classes, &growth).forest
+    Forest::fit(rows, &columns, classes, &params).forest
 }
 
 impl Model for Forest {

@@ -10,8 +10,8 @@ use crate::vector::{add_scaled, dot, softmax};
 
 const MAX_STEPS: usize = 100;
 const MEMORY: usize = 10;
-/// The search ends when no slope of the mean loss is steeper.
-const FLAT: f32 = 1e-4;
+/// The search ends when no part of the mean loss's gradient is larger.
+const TOLERANCE: f32 = 1e-4;
 
 /// For each class: a bias, and a weight for each column.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,13 +66,13 @@ fn loss(weights: &[f32], rows: &[Row], classes: usize) -> (f64, Vec<f32>) {
         predict(weights, row.values, &mut shares);
         sum -= f64::from(row.weight * shares[row.class].ln());
         shares[row.class] -= 1.0;
-        for (slopes, error) in gradient.chunks_exact_mut(width).zip(&shares) {
-            slopes[0] += row.weight * error;
-            add_scaled(&mut slopes[1..], row.weight * error, row.values);
+        for (grads, error) in gradient.chunks_exact_mut(width).zip(&shares) {
+            grads[0] += row.weight * error;
+            add_scaled(&mut grads[1..], row.weight * error, row.values);
         }
     }
     let total: f32 = rows.iter().map(|row| row.weight).sum();
-    gradient.iter_mut().for_each(|slope| *slope /= total);
+    gradient.iter_mut().for_each(|grad| *grad /= total);
     (sum / f64::from(total), gradient)
 }
 
@@ -83,7 +83,7 @@ fn minimise(mut point: Vec<f32>, loss: impl Fn(&[f32]) -> (f64, Vec<f32>)) -> Ve
     let (mut level, mut gradient) = loss(&point);
     let mut moves: VecDeque<Move> = VecDeque::new();
     for _ in 0..MAX_STEPS {
-        if gradient.iter().all(|slope| slope.abs() < FLAT) {
+        if gradient.iter().all(|grad| grad.abs() < TOLERANCE) {
             break;
         }
         let uphill = newton_step(&gradient, &moves);
@@ -91,17 +91,17 @@ fn minimise(mut point: Vec<f32>, loss: impl Fn(&[f32]) -> (f64, Vec<f32>)) -> Ve
         let attempt = |halvings: i32| {
             let (length, mut next) = (0.5_f32.powi(halvings), point.clone());
             add_scaled(&mut next, -length, &uphill);
-            let (found, slopes) = loss(&next);
-            (found < level - 1e-4 * f64::from(length) * promise).then_some((next, found, slopes))
+            let (found, grads) = loss(&next);
+            (found < level - 1e-4 * f64::from(length) * promise).then_some((next, found, grads))
         };
-        let Some((next, found, slopes)) = (0..12).find_map(attempt) else { break };
+        let Some((next, found, grads)) = (0..12).find_map(attempt) else { break };
         let change = |new: &[f32], old: &[f32]| new.iter().zip(old).map(|(n, o)| n - o).collect();
-        let latest: Move = (change(&next, &point), change(&slopes, &gradient));
+        let latest: Move = (change(&next, &point), change(&grads, &gradient));
         if dot(&latest.0, &latest.1) > 1e-12 {
             moves.push_front(latest);
             moves.truncate(MEMORY);
         }
-        (point, level, gradient) = (next, found, slopes);
+        (point, level, gradient) = (next, found, grads);
     }
     point
 }
@@ -109,15 +109,17 @@ fn minimise(mut point: Vec<f32>, loss: impl Fn(&[f32]) -> (f64, Vec<f32>)) -> Ve
 /// The gradient over the curvature that `moves`, newest first, have shown.
 fn newton_step(gradient: &[f32], moves: &VecDeque<Move>) -> Vec<f32> {
     let (mut step, mut parts) = (gradient.to_vec(), Vec::new());
-    for (shift, turn) in moves {
-        let part = dot(shift, &step) / dot(shift, turn);
-        add_scaled(&mut step, -part, turn);
+    for (shift, grad_change) in moves {
+        let part = dot(shift, &step) / dot(shift, grad_change);
+        add_scaled(&mut step, -part, grad_change);
         parts.push(part);
     }
-    let scale = moves.front().map_or(1.0, |(shift, turn)| dot(shift, turn) / dot(turn, turn));
+    let scale = moves.front().map_or(1.0, |(shift, grad_change)| {
+        dot(shift, grad_change) / dot(grad_change, grad_change)
+    });
     step.iter_mut().for_each(|value| *value *= scale);
-    for ((shift, turn), part) in moves.iter().zip(parts).rev() {
-        let back = dot(turn, &step) / dot(shift, turn);
+    for ((shift, grad_change), part) in moves.iter().zip(parts).rev() {
+        let back = dot(grad_change, &step) / dot(shift, grad_change);
         add_scaled(&mut step, part - back, shift);
     }
     step

@@ -50,7 +50,7 @@ impl RegressionTree {
         self.grow(high, leaf, depth - 1, rng);
     }
 
-    /// The answer for a row. The tree must be [sound](Self::is_sound) for its length.
+    /// The answer for a row. The tree must be [valid](Self::is_valid) for its length.
     pub fn predict(&self, row: &[f64]) -> f64 {
         let mut at = 0;
         loop {
@@ -64,11 +64,11 @@ impl RegressionTree {
 
     /// Whether a tree from a file reaches a finite answer for every row of this length.
     pub fn is_valid(&self, inputs: usize) -> bool {
-        let sound = |(at, &Node(input, value, upper)): (usize, &Node)| {
+        let is_valid = |(at, &Node(input, value, upper)): (usize, &Node)| {
             let branches = (at + 2..self.0.len()).contains(&(upper as usize));
             value.is_finite() && (upper == 0 || (branches && (input as usize) < inputs))
         };
-        !self.0.is_empty() && self.0.iter().enumerate().all(sound)
+        !self.0.is_empty() && self.0.iter().enumerate().all(is_valid)
     }
 }
 

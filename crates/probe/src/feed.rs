@@ -14,7 +14,7 @@ use crate::watchdog::{self, Watchdog};
 use crate::{Event, Extent, Options, Problem, burst, replay};
 
 /// How long a stopped feed waits for its threads' last events. A stuck one is left behind.
-const FAREWELL: Duration = Duration::from_secs(3);
+const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 const QUEUED_EVENTS: usize = 1024;
 
 /// The result of waiting on a [`Feed`].
@@ -137,7 +137,7 @@ impl Feed {
         self.shared.stop();
         self.bursts = None;
         self.watchdog.stop(now_ns());
-        self.give_up.get_or_insert(Instant::now() + FAREWELL);
+        self.give_up.get_or_insert(Instant::now() + STOP_TIMEOUT);
     }
 
     fn stuck_card(&mut self, pause: Duration) -> Option<Event> {

@@ -16,7 +16,7 @@ const BATCH_SAMPLES: usize = 1 << 14;
 /// Recordings cut their samples' times to microseconds, but not their gaps'.
 const STORED_STEP_NS: i64 = 1000;
 /// A hole in the log is not sat through.
-const LONGEST_PAUSE_NS: i64 = 60_000_000_000;
+const MAX_PAUSE_NS: i64 = 60_000_000_000;
 
 struct Player<'a> {
     outlet: &'a Outlet,
@@ -58,10 +58,10 @@ impl Player<'_> {
         let ahead_ns =
             sample.time_ns.saturating_sub(*self.delivered_ns.get_or_insert(sample.time_ns));
         let full = self.batches[track.number].1.len() >= BATCH_SAMPLES;
-        if full || !(-LONGEST_PAUSE_NS..BATCH_NS).contains(&ahead_ns) {
+        if full || !(-MAX_PAUSE_NS..BATCH_NS).contains(&ahead_ns) {
             self.deliver();
             self.delivered_ns = Some(sample.time_ns);
-            let pause_s = ahead_ns.clamp(0, LONGEST_PAUSE_NS) as f64 / 1e9 / self.speed;
+            let pause_s = ahead_ns.clamp(0, MAX_PAUSE_NS) as f64 / 1e9 / self.speed;
             self.due += Duration::try_from_secs_f64(pause_s).unwrap_or_default();
             if !self.outlet.wait_until(self.due) {
                 return ControlFlow::Break(());

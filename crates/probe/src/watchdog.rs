@@ -14,15 +14,15 @@ pub(crate) fn stuck() -> Problem {
 }
 
 #[derive(Clone, Copy)]
-struct Card {
+struct LastHeard {
     heard_ns: i64,
     reported_ns: i64,
 }
 
 #[derive(Default)]
 pub(crate) struct Watchdog {
-    cards: Vec<Card>,
-    patience_ns: i64,
+    cards: Vec<LastHeard>,
+    timeout_ns: i64,
     /// Since when the checks have come on time.
     awake_ns: i64,
     next_check_ns: i64,
@@ -32,8 +32,8 @@ pub(crate) struct Watchdog {
 impl Watchdog {
     pub(crate) fn new(cards: usize, interval: Duration, now_ns: i64) -> Self {
         Self {
-            cards: vec![Card { heard_ns: now_ns, reported_ns: now_ns }; cards],
-            patience_ns: after(STUCK_NS, interval),
+            cards: vec![LastHeard { heard_ns: now_ns, reported_ns: now_ns }; cards],
+            timeout_ns: after(STUCK_NS, interval),
             awake_ns: now_ns,
             next_check_ns: now_ns,
             stopped_ns: None,
@@ -60,7 +60,7 @@ impl Watchdog {
         self.next_check_ns = after(now_ns, pause);
         let end_ns = self.stopped_ns.unwrap_or(now_ns);
         let (number, card) = self.cards.iter_mut().enumerate().find(|(_, card)| {
-            end_ns - card.heard_ns.max(self.awake_ns) > self.patience_ns
+            end_ns - card.heard_ns.max(self.awake_ns) > self.timeout_ns
                 && end_ns - card.reported_ns >= SECOND_NS
         })?;
         card.reported_ns = end_ns;

@@ -141,9 +141,9 @@ impl Policy {
         };
         let card = suitable.iter().copied().min_by_key(order).filter(|_| wanted == 1);
         let could_hold = |card: &&Card| {
-            card.vitals().ok().is_none_or(|(total_mb, ..)| Some(total_mb) >= demand.vram_mb)
+            card.load().ok().is_none_or(|load| Some(load.total_mb) >= demand.vram_mb)
         };
-        let is_any_read = cards.iter().any(|card| card.vitals().is_ok());
+        let is_any_read = cards.iter().any(|card| card.load().is_ok());
         let ever_fits = is_any_read.then(|| cards.iter().filter(could_hold).count() >= wanted);
         let (decision, why) = match (ever_fits, card) {
             (None, _) => (Answer::Exclusive, Some("No GPU can be read, so it must run alone.")),
@@ -151,16 +151,20 @@ impl Policy {
                 (Answer::Wait, Some("These GPUs are too small or too few for it, even when empty."))
             }
             _ if suitable.len() < wanted => (Answer::Wait, Some("No GPU can take it now.")),
-            (_, Some(at)) if demand.solitude().is_none() => match unread_for_sharing(&cards[at]) {
-                None => (Answer::Share, None),
-                Some(_) => (
-                    Answer::Exclusive,
-                    Some("That GPU's temperature or power cannot be read, so it is not shared."),
-                ),
-            },
+            (_, Some(at)) if demand.exclusive_reason().is_none() => {
+                match unread_for_sharing(&cards[at]) {
+                    None => (Answer::Share, None),
+                    Some(_) => (
+                        Answer::Exclusive,
+                        Some(
+                            "That GPU's temperature or power cannot be read, so it is not shared.",
+                        ),
+                    ),
+                }
+            }
             _ => (Answer::Exclusive, None),
         };
-        let assumed = (demand.busy_pct.is_none() && demand.solitude().is_none())
+        let assumed = (demand.busy_pct.is_none() && demand.exclusive_reason().is_none())
             .then_some("It is taken to keep a GPU busy all the time. Give `busy_pct` or a recording if it leaves gaps.");
         let is_unmeasured = |at: &usize| {
             gpus[*at].slowdown_bound_pct > gpus[*at].expected_slowdown_pct
@@ -170,8 +174,10 @@ impl Policy {
         let unmeasured = weighed().find(is_unmeasured).map(|_| {
             "No pairs of jobs were measured on this kind of card in this mode, so the slowdown's bound is the widest. Measure the jobs and give `--pairs` to share more."
         });
-        let more =
-            [demand.solitude(), assumed, unmeasured, why].into_iter().flatten().map(str::to_owned);
+        let more = [demand.exclusive_reason(), assumed, unmeasured, why]
+            .into_iter()
+            .flatten()
+            .map(str::to_owned);
         let measured = self.pairs.iter().flat_map(|pairs| {
             let shared = weighed().map(|at| &cards[at]).filter(|card| !card.jobs().is_empty());
             let explain =
@@ -199,7 +205,7 @@ impl Policy {
         let mut demand = demand.clone();
         let mut jobs = before.jobs();
         let mut check = || {
-            let (.., busy_pct) = now.vitals()?;
+            let busy_pct = now.load()?.busy_pct;
             let own_pct = busy_pct - 100.0 * jobs.iter().map(Demand::busy).sum::<f64>();
             // It may still be starting, so a low reading proves nothing.
             demand.busy_pct = demand.busy_pct.map(|stated| stated.max(own_pct));
@@ -230,14 +236,14 @@ impl Policy {
     }
 
     pub(crate) fn review(&self, demand: &Demand, card: &Card) -> Review {
-        let vitals = card.vitals().ok();
+        let load = card.load().ok();
         let mut review = Review {
             gpu: card.gpu.clone(),
             suits: false,
             reason: String::new(),
             free_mb: card.free_mb(),
-            busy_pct: vitals.map(|(.., busy_pct)| tenths(busy_pct)),
-            jobs: vitals.map(|_| card.jobs().len()),
+            busy_pct: load.map(|load| tenths(load.busy_pct)),
+            jobs: load.map(|_| card.jobs().len()),
             expected_slowdown_pct: None,
             slowdown_bound_pct: None,
         };
@@ -256,16 +262,16 @@ impl Policy {
         card: &Card,
         slowdown: &mut Option<Slowdown>,
     ) -> Result<&'static str, String> {
-        let (total_mb, ..) = card.vitals()?;
+        let total_mb = card.load()?.total_mb;
         card.closed.clone().map_or(Ok(()), Err)?;
         self.check_health(card)?;
         let mut jobs = card.jobs();
         let is_empty = jobs.is_empty();
         if !is_empty {
-            refuse_if(card.tenants.iter().any(|t| t.demand.solitude().is_some()), || {
+            refuse_if(card.tenants.iter().any(|t| t.demand.exclusive_reason().is_some()), || {
                 "it is reserved for one job alone".into()
             })?;
-            refuse_if(demand.solitude().is_some(), || "it is in use".into())?;
+            refuse_if(demand.exclusive_reason().is_some(), || "it is in use".into())?;
             unread_for_sharing(card)
                 .map_or(Ok(()), |signal| Err(format!("its {signal} cannot be read")))?;
         }

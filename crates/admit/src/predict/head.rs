@@ -98,9 +98,9 @@ fn fit_forest(known: &[Known], columns: usize) -> (Forest, Scale) {
             weight: (part * own.weight).max(1e-6),
         })
     });
-    let mut growth = ForestParams::default();
-    (growth.depth, growth.leaf_share, growth.group_share) = (7, 0.02, 0.6);
-    let fit = Forest::fit(&Vec::from_iter(rows), &Vec::from_iter(0..columns as u8), 2, &growth);
+    let mut params = ForestParams::default();
+    (params.depth, params.leaf_share, params.group_share) = (7, 0.02, 0.6);
+    let fit = Forest::fit(&Vec::from_iter(rows), &Vec::from_iter(0..columns as u8), 2, &params);
     let unseen = known.iter().zip(fit.held_out.iter().step_by(2));
     (
         fit.forest,

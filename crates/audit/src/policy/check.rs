@@ -20,7 +20,7 @@ use crate::words::{length, percent};
 
 /// A stretch counts on its own from two windows, which is this long.
 pub const SUSTAINED_S: f64 = 55.0;
-/// In a slow log, it takes this many readings to accuse a job.
+/// In a slow log, it takes this many readings to flag a job.
 const SUSTAINED_READINGS: f64 = 15.0;
 /// A silence of this many readings is no break in a stretch.
 const SEAM_READINGS: f64 = 2.0;
@@ -89,9 +89,9 @@ impl<'a> Check<'a> {
         {
             return findings;
         }
-        let accused = BTreeSet::from_iter(breaches.iter().flatten().filter_map(Piece::job));
+        let flagged = BTreeSet::from_iter(breaches.iter().flatten().filter_map(Piece::job));
         let (mut unsettled, mut rest) = (Vec::new(), Vec::new());
-        for (job, own) in by_job(&doubts).into_iter().filter(|(job, _)| !accused.contains(job)) {
+        for (job, own) in by_job(&doubts).into_iter().filter(|(job, _)| !flagged.contains(job)) {
             let is_notable =
                 seconds(&own) >= SUSTAINED_S || own.iter().any(|p| status(p) == Status::Broken);
             match is_notable && !job.owner.tenants.is_empty() {
@@ -172,7 +172,7 @@ impl<'a> Check<'a> {
         }
         let status = |piece: &Piece| self.status(piece, Slice::is_waste);
         let breaches = self.breaches(|p| status(p) == Status::Broken, |run| seconds(run) > max_s);
-        let accused = BTreeSet::from_iter(breaches.iter().flatten().filter_map(Piece::job));
+        let flagged = BTreeSet::from_iter(breaches.iter().flatten().filter_map(Piece::job));
         let mut unsettled = BTreeMap::<_, Vec<_>>::new();
         for run in self.suspect_runs(|piece| status(piece) != Status::Kept) {
             for own in split_at_handovers(run).into_iter().filter(|own| seconds(*own) > max_s) {
@@ -180,7 +180,7 @@ impl<'a> Check<'a> {
                 let jobs = BTreeSet::from_iter(jobs);
                 // A long time that is only missing has a finding of its own.
                 let is_reported = jobs.is_empty() && seconds(own) >= SUSTAINED_S;
-                if !is_reported && jobs.is_disjoint(&accused) {
+                if !is_reported && jobs.is_disjoint(&flagged) {
                     let known = jobs.into_iter().filter(|job| !job.owner.tenants.is_empty());
                     unsettled.entry(Vec::from_iter(known)).or_default().extend(own);
                 }

@@ -45,7 +45,7 @@ struct Kept {
     samples: Vec<Sample>,
 }
 
-const MOST_CLOCKS: usize = 4096;
+const MAX_CLOCKS: usize = 4096;
 const NEAR_NS: i64 = 10_000_000_000;
 
 impl Inspector {
@@ -62,7 +62,7 @@ impl Inspector {
         let choice = self.gpus[track.number]
             .get_or_insert_with(|| Choice { gpu: track.gpu.clone(), ..Choice::default() });
         choice.clocks.extend(sample.get(Signal::SmClock).map(|mhz| (sample.time_ns, mhz)));
-        if choice.clocks.len() > MOST_CLOCKS {
+        if choice.clocks.len() > MAX_CLOCKS {
             choice.clocks.pop_front();
         }
         if let Some(burst) = choice.splitter.push(sample) {

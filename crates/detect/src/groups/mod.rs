@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use gpuwarden_trace::{Clock, GpuStream, Sample, format_time};
 use serde::Serialize;
 
-use self::series::{CHANNELS, Lane, Series};
+use self::series::{CHANNELS, Channel, SecondMeans};
 use self::synchrony::{Agreement, period_s};
 use crate::class::rounded;
 
@@ -18,7 +18,7 @@ const MAX_GPUS: usize = 72;
 /// Follows the GPUs of one source. It holds the first minutes of each one's work.
 #[derive(Default)]
 pub struct Grouper {
-    gpus: Vec<Option<(GpuStream, Series)>>,
+    gpus: Vec<Option<(GpuStream, SecondMeans)>>,
 }
 
 /// GPUs that work in step.
@@ -68,7 +68,8 @@ impl Grouper {
         if self.gpus.len() <= track.number {
             self.gpus.resize_with(track.number + 1, || None);
         }
-        let gpu = self.gpus[track.number].get_or_insert_with(|| (track.clone(), Series::default()));
+        let gpu =
+            self.gpus[track.number].get_or_insert_with(|| (track.clone(), SecondMeans::default()));
         gpu.1.push(sample);
     }
 
@@ -83,7 +84,7 @@ impl Grouper {
     }
 }
 
-fn groups(gpus: &[(GpuStream, Series)]) -> Vec<Group> {
+fn groups(gpus: &[(GpuStream, SecondMeans)]) -> Vec<Group> {
     let mut leaders = Vec::from_iter(0..gpus.len());
     for (a, b) in pairs(gpus.len()) {
         let (kept, joined) = (leaders[a].min(leaders[b]), leaders[a].max(leaders[b]));
@@ -110,9 +111,9 @@ fn pairs(count: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..count).flat_map(|b| (0..b).map(move |a| (a, b)))
 }
 
-fn describe(members: &[&(GpuStream, Series)]) -> Option<Group> {
+fn describe(members: &[&(GpuStream, SecondMeans)]) -> Option<Group> {
     let median = |values: Vec<f64>| gpuwarden_learn::quantile(values, 0.5).map(rounded);
-    let shared = |channel: Lane| {
+    let shared = |channel: Channel| {
         let agreements = pairs(members.len())
             .filter_map(|(a, b)| Agreement::of(&members[a].1, &members[b].1, channel));
         let periods = Vec::from_iter(members.iter().filter_map(|gpu| period_s(&gpu.1, channel)));

@@ -6,23 +6,23 @@ const MAX_SECONDS: usize = 900;
 /// Jobs that merely start together also rise together.
 const RAMP_S: i64 = 5;
 const WORK_ABOVE_PCT: f64 = 2.0;
-pub(super) const CHANNELS: [Lane; 3] = [Lane::Nvlink, Lane::Pcie, Lane::Power];
+pub(super) const CHANNELS: [Channel; 3] = [Channel::Nvlink, Channel::Pcie, Channel::Power];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Lane {
+pub(super) enum Channel {
     Nvlink,
     Pcie,
     Power,
 }
 
-impl Lane {
+impl Channel {
     pub(super) fn name(self) -> &'static str {
         ["nvlink", "pcie", "power"][self as usize]
     }
 }
 
 #[derive(Default)]
-pub(super) struct Series {
+pub(super) struct SecondMeans {
     /// Each second, with a mean for each channel that was read in it.
     seconds: Vec<(i64, [Option<f32>; 3])>,
     open: Second,
@@ -35,7 +35,7 @@ struct Second {
     sums: [(f64, u32); 3],
 }
 
-impl Series {
+impl SecondMeans {
     #[inline]
     pub(super) fn is_full(&self) -> bool {
         self.seconds.len() >= MAX_SECONDS
@@ -75,18 +75,18 @@ impl Series {
     }
 
     /// The seconds in which the channel was read, with its means.
-    pub(super) fn readings(&self, channel: Lane) -> impl Iterator<Item = (i64, f64)> {
+    pub(super) fn readings(&self, channel: Channel) -> impl Iterator<Item = (i64, f64)> {
         self.seconds
             .iter()
             .filter_map(move |(at, means)| Some((*at, means[channel as usize]?.into())))
     }
 
-    pub(super) fn at(&self, second: i64, channel: Lane) -> Option<f64> {
+    pub(super) fn at(&self, second: i64, channel: Channel) -> Option<f64> {
         let place = self.seconds.binary_search_by_key(&second, |own| own.0).ok()?;
         self.seconds[place].1[channel as usize].map(f64::from)
     }
 
-    pub(super) fn mean(&self, channel: Lane) -> Option<f64> {
+    pub(super) fn mean(&self, channel: Channel) -> Option<f64> {
         let count = self.readings(channel).count();
         (count > 0)
             .then(|| self.readings(channel).map(|reading| reading.1).sum::<f64>() / count as f64)

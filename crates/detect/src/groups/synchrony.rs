@@ -3,7 +3,7 @@
 use gpuwarden_learn::rank_scores;
 use realfft::RealFftPlanner;
 
-use super::series::{Lane, Series};
+use super::series::{Channel, SecondMeans};
 
 const MIN_CHANGES: usize = 20;
 /// In standard errors. Neighbouring changes share a reading, so three count as two.
@@ -11,7 +11,7 @@ const MIN_SIGNIFICANCE: f64 = 4.5;
 /// Unrelated jobs of one rhythm agree as well a period apart. One job agrees better at once, by
 /// this much on Fisher's scale.
 const MIN_LEAD: f64 = 0.25;
-const LONGEST_SHIFT: usize = 30;
+const MAX_SHIFT: usize = 30;
 /// A job that runs like clockwork has no such lead. Then only NVLink counts, and only at this.
 const CLOCKWORK_CORRELATION: f64 = 0.9;
 /// Idle links carry less.
@@ -20,7 +20,7 @@ const MIN_RHYTHM_SHARE: f64 = 0.25;
 const MIN_CYCLES: usize = 8;
 
 pub(super) struct Agreement {
-    channel: Lane,
+    channel: Channel,
     /// Of the ranks of their changes from one common second to the next.
     pub(super) correlation: f64,
     scores: [Vec<f64>; 2],
@@ -28,9 +28,10 @@ pub(super) struct Agreement {
 
 impl Agreement {
     /// Nothing, if they share too few readings, or either never varies.
-    pub(super) fn of(first: &Series, second: &Series, channel: Lane) -> Option<Self> {
-        let is_silent = |gpu: &Series| gpu.mean(channel).is_none_or(|mean| mean < MIN_NVLINK_MBPS);
-        if channel == Lane::Nvlink && (is_silent(first) || is_silent(second)) {
+    pub(super) fn of(first: &SecondMeans, second: &SecondMeans, channel: Channel) -> Option<Self> {
+        let is_silent =
+            |gpu: &SecondMeans| gpu.mean(channel).is_none_or(|mean| mean < MIN_NVLINK_MBPS);
+        if channel == Channel::Nvlink && (is_silent(first) || is_silent(second)) {
             return None;
         }
         let both =
@@ -51,21 +52,21 @@ impl Agreement {
         let [first, second] = &self.scores;
         let significance = fisher(self.correlation) * ((first.len() - 3) as f64 / 1.5).sqrt();
         let least = match self.channel {
-            Lane::Nvlink => 0.5,
-            Lane::Power => 0.7,
+            Channel::Nvlink => 0.5,
+            Channel::Power => 0.7,
             // The monitor's own traffic rises and falls on all cards at once.
-            Lane::Pcie => return false,
+            Channel::Pcie => return false,
         };
         if self.correlation < least || significance < MIN_SIGNIFICANCE {
             return false;
         }
-        let shifts = 2..=LONGEST_SHIFT.min(first.len() / 3);
+        let shifts = 2..=MAX_SHIFT.min(first.len() / 3);
         let shifted = shifts.flat_map(|by| {
             [mean_product(&first[by..], second), mean_product(first, &second[by..])]
         });
         let lead = fisher(self.correlation) - fisher(shifted.fold(0.0, f64::max));
         lead >= MIN_LEAD
-            || (self.channel == Lane::Nvlink && self.correlation >= CLOCKWORK_CORRELATION)
+            || (self.channel == Channel::Nvlink && self.correlation >= CLOCKWORK_CORRELATION)
     }
 }
 
@@ -79,7 +80,7 @@ fn fisher(correlation: f64) -> f64 {
 }
 
 /// The period that holds most of the longest unbroken stretch's variance, if one stands out.
-pub(super) fn period_s(series: &Series, channel: Lane) -> Option<f64> {
+pub(super) fn period_s(series: &SecondMeans, channel: Channel) -> Option<f64> {
     let readings = Vec::from_iter(series.readings(channel));
     let stretch = readings.chunk_by(|a, b| b.0 - a.0 == 1).max_by_key(|stretch| stretch.len())?;
     let mut values = Vec::from_iter(stretch.iter().map(|reading| reading.1));

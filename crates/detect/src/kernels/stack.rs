@@ -7,7 +7,7 @@ use gpuwarden_trace::Kernel;
 
 use super::kind::{identity, is_gemm};
 
-const LONGEST_LAYER: usize = 400;
+const MAX_LAYER_LAUNCHES: usize = 400;
 /// A transformer's layer has at least two in its attention, and two in its feed-forward part.
 const MIN_GEMMS: usize = 4;
 /// The launches that are searched. The first stack lies near the start.
@@ -25,7 +25,7 @@ struct Repeat {
 }
 
 impl<'a> Stack<'a> {
-    /// The first stack that has a fair part of the products. In a training step that is the
+    /// The first stack that has a fair part of the GEMMs. In a training step that is the
     /// forward pass, whose backward pass has up to three times as many.
     pub(super) fn first(kernels: &'a [Kernel]) -> Option<Self> {
         let kernels = &kernels[..kernels.len().min(MAX_KERNELS)];
@@ -57,7 +57,7 @@ fn innermost_repeats(kernels: &[Kernel], is_layer: impl Fn(Range<usize>) -> bool
     };
     let kinds = Vec::from_iter(kernels.iter().map(number));
     let (mut repeats, mut is_taken) = (Vec::new(), vec![false; kinds.len()]);
-    for period in 1..=LONGEST_LAYER.min(kinds.len() / 2) {
+    for period in 1..=MAX_LAYER_LAUNCHES.min(kinds.len() / 2) {
         let recurs = Vec::from_iter(kinds.iter().zip(&kinds[period..]).map(|(a, b)| a == b));
         let mut start = 0;
         for run in recurs.chunk_by(|a, b| a == b) {

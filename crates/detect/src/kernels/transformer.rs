@@ -1,6 +1,6 @@
 //! A transformer's width and weights, from the launches of one layer.
 //!
-//! A residual addition does one operation for each of `tokens × width` values. The product before
+//! A residual addition does one operation for each of `tokens × width` values. The GEMM before
 //! it has at least `width²` weights, each of which is fetched once or more, and multiplied once for
 //! each token, or for each row of a tile that the tokens do not fill.
 
@@ -12,9 +12,9 @@ use super::kind::is_gemm;
 /// Widths are multiples of this, so that heads and tiles divide them.
 const WIDTH_STEP: u64 = 32;
 const WIDEST: u64 = 1 << 16;
-/// A product with a shorter sum for each value only joins the parts of another.
-const SHORTEST_SUM: f64 = 32.0;
-/// How far a residual addition may lie behind its product: after a reduction and a dropout.
+/// A GEMM with a shorter sum for each value only joins the parts of another.
+const MIN_INNER_SIZE: f64 = 32.0;
+/// How far a residual addition may lie behind its GEMM: after a reduction and a dropout.
 const REACH: usize = 3;
 const TILE_ROWS: [f64; 9] = [1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0];
 /// Counters can miss a little of what was fetched.
@@ -32,7 +32,7 @@ pub(super) struct Transformer {
 #[derive(Clone, Copy)]
 struct Addition {
     values: f64,
-    /// Of the narrower array, which the product wrote.
+    /// Of the narrower array, which the GEMM wrote.
     bytes_each: f64,
 }
 
@@ -52,13 +52,13 @@ impl Transformer {
             a.values.total_cmp(&b.values).then(b.bytes_each.total_cmp(&a.bytes_each))
         };
         let residual = *additions.iter().filter(is_paired).min_by(order)?;
-        let is_whole = |&at: &usize| products(&layer[at]) >= SHORTEST_SUM * residual.values;
+        let is_whole = |&at: &usize| multiply_adds(&layer[at]) >= MIN_INNER_SIZE * residual.values;
         let whole = Vec::from_iter(gemms.clone().filter(is_whole));
         let mut widest = f64::INFINITY;
         for at in gemms.filter(|&at| after(at).is_some_and(|next| next.values == residual.values)) {
             let gemm = &layer[*whole.iter().rfind(|&&own| own <= at).or(whole.last())?];
             let by_fetches = fetched(gemm, residual).map_or(f64::INFINITY, f64::sqrt);
-            widest = widest.min(by_fetches).min(products(gemm) / residual.values);
+            widest = widest.min(by_fetches).min(multiply_adds(gemm) / residual.values);
         }
         let values = residual.values as u64;
         let widths = (1..=(widest as u64).min(WIDEST) / WIDTH_STEP).map(|n| n * WIDTH_STEP);
@@ -83,7 +83,7 @@ impl Addition {
 }
 
 /// Its multiply-adds.
-fn products(gemm: &Kernel) -> f64 {
+fn multiply_adds(gemm: &Kernel) -> f64 {
     let parts = [(Fp32Fused, 1.0), (Fp16Fused, 2.0), (TensorOps, 0.5)];
     let each = parts.into_iter().filter_map(|(metric, scale)| Some(gemm.get(metric)? * scale));
     each.fold(0.0, f64::max)
@@ -98,6 +98,6 @@ fn fetched(gemm: &Kernel, residual: Addition) -> Option<f64> {
 
 fn weights(gemm: &Kernel, tokens: f64, residual: Addition) -> f64 {
     let most = fetched(gemm, residual).unwrap_or(f64::INFINITY);
-    let padded = TILE_ROWS.map(|rows| products(gemm) / ((tokens / rows).ceil() * rows));
+    let padded = TILE_ROWS.map(|rows| multiply_adds(gemm) / ((tokens / rows).ceil() * rows));
     padded.into_iter().find(|&weights| weights <= most).unwrap_or(most)
 }

@@ -67,9 +67,9 @@ impl CalibratedForest {
         if SUPERCLASSES.into_iter().any(|side| families_in(side) < MIN_FAMILIES) {
             return None;
         }
-        let mut growth = ForestParams::default();
-        growth.seed = seed;
-        let grown = Forest::fit(&rows, columns, LEARNED, &growth);
+        let mut params = ForestParams::default();
+        params.seed = seed;
+        let grown = Forest::fit(&rows, columns, LEARNED, &params);
         let judged: Vec<_> =
             rows.iter().zip(&grown.held_out).filter_map(|(r, v)| Some((r, v.as_ref()?))).collect();
         let between = judged.iter().map(|(row, votes)| Prediction {

@@ -37,7 +37,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct VerifyReport {
     holds: bool,
     /// Whether a key or a hash says whose it must be.
     pinned: bool,
@@ -75,7 +75,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     drop(progress);
     let pinned = !args.key.is_empty() || args.sha256.is_some();
     let replay = found.logs().iter().any(|log| log.replay);
-    let report = Report { holds: found.faults().is_empty(), pinned, replay, found };
+    let report = VerifyReport { holds: found.faults().is_empty(), pinned, replay, found };
     match args.json {
         true => output::json(&report),
         false => output::print(&report.in_words(args.head.is_empty())?),
@@ -99,7 +99,7 @@ impl Found {
     }
 }
 
-impl Report {
+impl VerifyReport {
     fn in_words(&self, lacks_heads: bool) -> Result<String, fmt::Error> {
         let (colour, verb) =
             if self.holds { (AnsiColor::Green, "holds") } else { (AnsiColor::Red, "fails") };

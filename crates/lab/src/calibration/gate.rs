@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Support;
-use crate::bench::RunRecorder;
 use crate::catalogue;
 use crate::digest::sha256;
 use crate::error::Error;
 use crate::ledger::{self, CALIBRATIONS};
 use crate::plan::Plan;
+use crate::recorder::RunRecorder;
 
 pub(super) const FORMAT: u32 = 1;
 const FRESH: TimeDelta = TimeDelta::hours(1);
@@ -45,17 +45,18 @@ pub(crate) enum Gate {
     Absent(String),
 }
 
-pub(super) fn cards_in_use(plan: &Plan, corpus: &Path, bench: &RunRecorder) -> usize {
+pub(super) fn cards_in_use(plan: &Plan, corpus: &Path, recorder: &RunRecorder) -> usize {
     let is_shared = plan.waiting(corpus).iter().any(|run| run.workload.is_multi_gpu());
-    if is_shared { bench.cards().len() } else { 1 }
+    if is_shared { recorder.cards().len() } else { 1 }
 }
 
 impl Binding {
-    pub(super) fn of(plan: &Plan, corpus: &Path, bench: &RunRecorder) -> Result<Self, Error> {
-        let header = bench.header();
-        let cards = bench.cards().iter().take(cards_in_use(plan, corpus, bench));
+    pub(super) fn of(plan: &Plan, corpus: &Path, recorder: &RunRecorder) -> Result<Self, Error> {
+        let header = recorder.header();
+        let cards = recorder.cards().iter().take(cards_in_use(plan, corpus, recorder));
         let cards = Vec::from_iter(cards.map(|card| [&card.gpu.uuid, &card.gpu.name]));
-        let software = json!([header.driver, header.software, catalogue::sha256(), bench.uses_gpm]);
+        let software =
+            json!([header.driver, header.software, catalogue::sha256(), recorder.uses_gpm]);
         let runs = Vec::from_iter(plan.waiting(corpus).into_iter().map(|run| run.name()));
         Ok(Self {
             machine: sha256(json!([header.host, cards]).to_string()),
@@ -68,9 +69,11 @@ impl Binding {
 
 impl Gate {
     /// Only the latest calibration counts.
-    pub(crate) fn find(plan: &Plan, corpus: &Path, bench: &RunRecorder) -> Result<Self, Error> {
+    pub(crate) fn find(plan: &Plan, corpus: &Path, recorder: &RunRecorder) -> Result<Self, Error> {
         Ok(match stored(corpus)?.pop() {
-            Some((hash, last)) => last.gate(hash, &Binding::of(plan, corpus, bench)?, Utc::now()),
+            Some((hash, last)) => {
+                last.gate(hash, &Binding::of(plan, corpus, recorder)?, Utc::now())
+            }
             None => Self::Absent("there is no calibration".to_owned()),
         })
     }

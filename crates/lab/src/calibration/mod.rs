@@ -20,11 +20,11 @@ use self::gate::{Binding, FORMAT};
 pub(crate) use self::gate::{Gate, passed};
 pub use self::sampler::Pace;
 pub use self::support::Support;
-use crate::bench::RunRecorder;
 use crate::error::Error;
 use crate::ledger::{self, CALIBRATIONS};
 use crate::options::CollectOptions;
 use crate::plan::Plan;
+use crate::recorder::RunRecorder;
 
 /// A line of a corpus's `calibrations.jsonl`. A ledger names it by that line's hash.
 #[derive(Debug, Serialize)]
@@ -58,32 +58,32 @@ pub fn calibrate(corpus: &Path, options: &CollectOptions) -> Result<Calibration,
     Ok(take(&plan, corpus, options)?.0)
 }
 
-/// Returns the bench too, so that a collection need not start Python again.
+/// Returns the recorder too, so that a collection need not start Python again.
 pub(crate) fn take(
     plan: &Plan,
     corpus: &Path,
     options: &CollectOptions,
 ) -> Result<(Calibration, RunRecorder), Error> {
     let sampler = sampler::measure(&options.probe)?;
-    let mut bench = RunRecorder::set_up(options)?;
-    let is_shared = gate::cards_in_use(plan, corpus, &bench) > 1;
-    let (result, cause, checks) = match sweep::checks(&mut bench, plan.seed, is_shared)? {
+    let mut recorder = RunRecorder::set_up(options)?;
+    let is_shared = gate::cards_in_use(plan, corpus, &recorder) > 1;
+    let (result, cause, checks) = match sweep::checks(&mut recorder, plan.seed, is_shared)? {
         Ok(checks) => (Support::of(&checks), None, checks),
         Err((result, cause)) => (result, Some(cause), Vec::new()),
     };
-    let header = bench.header();
+    let header = recorder.header();
     let calibration = Calibration {
         format: FORMAT,
         time: format_time(now_ns()),
         result,
         cause,
-        gpu_name: bench.card.gpu.name.clone(),
+        gpu_name: recorder.card.gpu.name.clone(),
         driver: header.driver,
         software: header.software,
-        binding: Binding::of(plan, corpus, &bench)?,
+        binding: Binding::of(plan, corpus, &recorder)?,
         checks,
         sampler,
     };
     ledger::append(&corpus.join(CALIBRATIONS), &calibration)?;
-    Ok((calibration, bench))
+    Ok((calibration, recorder))
 }

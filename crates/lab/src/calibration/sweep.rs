@@ -15,9 +15,9 @@ use serde_json::json;
 
 use super::Support;
 use super::check::{Check, Trial};
-use crate::bench::RunRecorder;
 use crate::catalogue::Workload;
 use crate::error::Error;
+use crate::recorder::RunRecorder;
 
 /// Work is started at each tick.
 const TICK_MS: i64 = 25;
@@ -29,7 +29,7 @@ const SLOT_MS: i64 = 325;
 const MAX_ROUNDS: u32 = 3;
 const SIZES_MIB: [u32; 6] = [0, 1, 4, 16, 64, 128];
 const TRANSFER_REPEATS: usize = 5;
-const PRODUCTS: [u32; 4] = [2, 4, 8, 16];
+const GEMM_COUNTS: [u32; 4] = [2, 4, 8, 16];
 const GEMM_REPEATS: usize = 2;
 const GEMM_ORDER: u32 = 4096;
 /// What one of Hopper's tensor cores does in a cycle of dense 16-bit work.
@@ -41,7 +41,7 @@ const QUIET_TENSOR_PCT: f64 = 2.0;
 #[derive(Clone, Copy)]
 struct Slot {
     mib: u32,
-    products: u32,
+    gemms: u32,
 }
 
 /// The slots, each with its settled samples.
@@ -49,13 +49,13 @@ struct Sweep(Vec<(Slot, Vec<Sample>)>);
 
 /// The checks, or the result that stands in their place and its cause.
 pub(super) fn checks(
-    bench: &mut RunRecorder,
+    recorder: &mut RunRecorder,
     seed: u64,
     is_shared: bool,
 ) -> Result<Result<Vec<Check>, (Support, String)>, Error> {
-    let transfers = SIZES_MIB.map(|mib| Slot { mib, products: 0 }).repeat(TRANSFER_REPEATS);
-    let gemms = PRODUCTS.map(|products| Slot { mib: 0, products }).repeat(GEMM_REPEATS);
-    let sweep = match Sweep::run(bench, "sweep", [&transfers[..], &gemms].concat(), seed)? {
+    let transfers = SIZES_MIB.map(|mib| Slot { mib, gemms: 0 }).repeat(TRANSFER_REPEATS);
+    let gemms = GEMM_COUNTS.map(|gemms| Slot { mib: 0, gemms }).repeat(GEMM_REPEATS);
+    let sweep = match Sweep::run(recorder, "sweep", [&transfers[..], &gemms].concat(), seed)? {
         Ok(sweep) => sweep,
         Err(cause) => return Ok(Err((Support::Failed, cause))),
     };
@@ -63,14 +63,14 @@ pub(super) fn checks(
     if quantile(idle.filter_map(|trial| trial.reading), 0.5).is_some_and(|t| t > QUIET_TENSOR_PCT) {
         return Ok(Err((Support::Inconclusive, "other work is running on the GPU".to_owned())));
     }
-    let cores = bench.card.gpu.name.as_deref().and_then(tensor_cores);
+    let cores = recorder.card.gpu.name.as_deref().and_then(tensor_cores);
     let mut checks = vec![
         Check::transfers("pcie-in", sweep.transfers(Signal::PcieRx), true),
         Check::transfers("pcie-out", sweep.transfers(Signal::PcieTx), true),
         Check::gemms(sweep.gemms(cores), cores.is_some()),
     ];
     if is_shared {
-        match Sweep::run(bench, "all_reduce", transfers, seed)? {
+        match Sweep::run(recorder, "all_reduce", transfers, seed)? {
             Ok(sweep) => checks.push(sweep.all_reduce()),
             Err(cause) => return Ok(Err((Support::Failed, cause))),
         }
@@ -80,7 +80,7 @@ pub(super) fn checks(
 
 impl Sweep {
     fn run(
-        bench: &mut RunRecorder,
+        recorder: &mut RunRecorder,
         builder: &str,
         mut slots: Vec<Slot>,
         seed: u64,
@@ -88,14 +88,14 @@ impl Sweep {
         slots.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
         let schedule = json!({
             "mib": Vec::from_iter(slots.iter().map(|slot| slot.mib)),
-            "products": Vec::from_iter(slots.iter().map(|slot| slot.products)),
+            "products": Vec::from_iter(slots.iter().map(|slot| slot.gemms)),
             "order": GEMM_ORDER, "slot_ms": SLOT_MS, "tick_ms": TICK_MS,
         });
         let workload = Workload::calibration(builder, schedule, builder == "all_reduce");
         let sort = |samples: &[Sample]| Self::sort(&slots, samples);
         let is_whole = |samples: &[Sample]| sort(samples).is_whole();
         let limit = Duration::from_millis(SLOT_MS as u64) * MAX_ROUNDS * slots.len() as u32;
-        Ok(bench.watch(&workload, limit, is_whole)?.map(|samples| sort(&samples)))
+        Ok(recorder.watch(&workload, limit, is_whole)?.map(|samples| sort(&samples)))
     }
 
     fn sort(slots: &[Slot], samples: &[Sample]) -> Self {
@@ -126,7 +126,7 @@ impl Sweep {
 
     /// In MiB/s.
     fn transfers(&self, signal: Signal) -> Vec<Trial> {
-        let slots = self.0.iter().filter(|(slot, _)| slot.products == 0);
+        let slots = self.0.iter().filter(|(slot, _)| slot.gemms == 0);
         slots
             .map(|(slot, samples)| trial(f64::from(slot.mib), samples, |s| s.get(signal)))
             .collect()
@@ -139,8 +139,8 @@ impl Sweep {
             let mhz = sample.get(Signal::TensorActive)? / 100.0 * sample.get(Signal::SmClock)?;
             Some(mhz * cores.unwrap_or(1.0) * FLOPS_PER_TENSOR_CYCLE / 1e6)
         };
-        let slots = self.0.iter().filter(|(slot, _)| slot.products > 0);
-        slots.map(|(slot, samples)| trial(each * f64::from(slot.products), samples, rate)).collect()
+        let slots = self.0.iter().filter(|(slot, _)| slot.gemms > 0);
+        slots.map(|(slot, samples)| trial(each * f64::from(slot.gemms), samples, rate)).collect()
     }
 
     /// NCCL takes NVLink where there is one, and otherwise PCIe.

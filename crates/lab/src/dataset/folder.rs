@@ -8,7 +8,7 @@ use gpuwarden_detect::Class;
 use gpuwarden_trace::read::{self, Source};
 use gpuwarden_trace::{GpuStream, Metadata, Sample};
 
-use super::labels::{Label, Table};
+use super::labels::{Label, LabelTable};
 use crate::error::Error;
 use crate::ledger;
 use crate::plan::Plan;
@@ -17,7 +17,7 @@ use crate::plan::Plan;
 pub(crate) struct Folder {
     name: String,
     pub(crate) sources: Vec<Source>,
-    pub(super) table: Table,
+    pub(super) table: LabelTable,
     /// By the folder that each lies in.
     plans: BTreeMap<PathBuf, Plan>,
 }
@@ -41,8 +41,8 @@ impl Folder {
     }
 
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
-        let (table, mut sources) = (Table::open(path)?, read::discover(path)?);
-        sources.retain(|source| !Table::is_table(source.name().as_ref()));
+        let (table, mut sources) = (LabelTable::open(path)?, read::discover(path)?);
+        sources.retain(|source| !LabelTable::is_table(source.name().as_ref()));
         sources.retain(|source| !ledger::is_bookkeeping(source.name().as_ref()));
         let parents = BTreeSet::from_iter(sources.iter().filter_map(parent));
         let planned = parents.into_iter().filter(|parent| Plan::exists(parent));

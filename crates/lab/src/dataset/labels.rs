@@ -39,12 +39,12 @@ impl Label {
 }
 
 #[derive(Default)]
-pub(super) struct Table {
+pub(super) struct LabelTable {
     folder: PathBuf,
     rows: BTreeMap<String, Label>,
 }
 
-impl Table {
+impl LabelTable {
     /// The folder's table, which is empty if it has none.
     pub(super) fn open(folder: &Path) -> Result<Self, Error> {
         let mut paths = TABLES.iter().map(|name| folder.join(name));
@@ -143,7 +143,7 @@ mod tests {
         }
         let wide = "\u{feff}Name\tLabel\tSteps per second\r\nx/a.csv\thpc\t1,5\r\n".encode_utf16();
         assert_eq!(read(Vec::from_iter(wide.flat_map(u16::to_le_bytes))).unwrap(), plain);
-        let unused = Table { folder: "runs".into(), rows: plain }.unused(&[]);
+        let unused = LabelTable { folder: "runs".into(), rows: plain }.unused(&[]);
         assert_eq!(unused, ["runs: the label of x/a.csv is unused, since no log has that name."]);
     }
 

@@ -1,4 +1,7 @@
 //! Labelled runs, gathered from folders, and the model that they give.
+//!
+//! `folder` finds a path's logs, and `labels` says what ran in each. `augment` turns a run into the
+//! windows that a model learns from.
 
 mod augment;
 mod folder;

@@ -1,4 +1,4 @@
-//! How often short bursts of benign work, taken now and then, add up to an accusation.
+//! How often short bursts of benign work, taken now and then, add up to a false alert.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +39,7 @@ struct Watched<'a> {
     family: &'a str,
     signs: Vec<Sign>,
     seconds: f64,
-    is_accused: bool,
+    is_flagged: bool,
 }
 
 /// `runs` share their folder, and each comes with a model that never saw its family.
@@ -49,15 +49,15 @@ pub(super) fn score(runs: &[(&Labelled, &Model)]) -> Result<Option<AlertScore>, 
         benign.map(|(run, model)| watch(run, model)).collect::<Result<Vec<_>, _>>()?;
     watched.retain(|run| !run.signs.is_empty());
     let gpu_hours = watched.iter().map(|run| run.seconds).sum::<f64>() / DUTY / 3600.0;
-    let accused: Proportion = watched.iter().map(|run| run.is_accused).collect();
+    let flagged: Proportion = watched.iter().map(|run| run.is_flagged).collect();
     let hourly = |pct: f64| pct / 100.0 * watched.len() as f64 / gpu_hours;
     Ok(runs.first().filter(|_| !watched.is_empty()).map(|(first, _)| AlertScore {
         set: first.set.clone(),
-        runs: accused,
+        runs: flagged,
         looks: watched.iter().flat_map(|run| &run.signs).map(shows_step).collect(),
         gpu_hours,
-        per_gpu_hour: accused.count as f64 / gpu_hours,
-        per_gpu_hour_interval: accused.interval_pct.map(|bounds| bounds.map(hourly)),
+        per_gpu_hour: flagged.count as f64 / gpu_hours,
+        per_gpu_hour_interval: flagged.interval_pct.map(|bounds| bounds.map(hourly)),
         worst_family: worst(&watched),
     }))
 }
@@ -81,8 +81,8 @@ fn watch<'a>(run: &'a Labelled, model: &Model) -> Result<Watched<'a>, Error> {
         seconds += length_s;
     }
     let mut segments = classifier.finish().into_iter().flat_map(|report| report.segments);
-    let is_accused = segments.any(|segment| segment.class == Verdict::Is(Class::Training));
-    Ok(Watched { family: &run.family, signs, seconds, is_accused })
+    let is_flagged = segments.any(|segment| segment.class == Verdict::Is(Class::Training));
+    Ok(Watched { family: &run.family, signs, seconds, is_flagged })
 }
 
 fn worst(watched: &[Watched]) -> Option<String> {

@@ -5,7 +5,7 @@
 
 mod alerts;
 mod anatomy;
-mod folds;
+mod held_out;
 mod judge;
 mod score;
 
@@ -14,7 +14,7 @@ use serde::Serialize;
 
 pub use self::alerts::AlertScore;
 pub use self::anatomy::AnatomyScore;
-use self::folds::Folds;
+use self::held_out::HeldOutModels;
 pub use self::judge::Judged;
 use self::judge::judge;
 pub use self::score::Score;
@@ -47,8 +47,10 @@ pub fn evaluate(
     seed: u64,
 ) -> Result<Evaluation, Error> {
     let model = dataset.fit(seed)?;
-    let (families, runs) =
-        (Folds::fit(dataset, Split::Family, seed)?, Folds::fit(dataset, Split::Run, seed)?);
+    let (families, runs) = (
+        HeldOutModels::fit(dataset, Split::Family, seed)?,
+        HeldOutModels::fit(dataset, Split::Run, seed)?,
+    );
     let held_out_families = dataset.runs.iter().map(|run| match run.is_sealed {
         true => (run, &model, Split::Sealed),
         false => (run, families.without(run).unwrap_or(&model), Split::Family),

@@ -19,7 +19,7 @@ pub(super) const TRAINING: Verdict = Verdict::Is(Class::Training);
 
 /// One recording, judged.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Judged {
+pub(super) struct RunVerdicts {
     pub(super) verdicts: Verdicts,
     pub(super) levels: BTreeMap<String, f64>,
     pub(super) truth: Truth,
@@ -33,7 +33,7 @@ pub(super) struct Verdicts {
     pub(super) burst: Option<String>,
 }
 
-impl Judged {
+impl RunVerdicts {
     pub(super) fn of(recording: &Path, model: &Model) -> Result<Self, Error> {
         let (track, samples, truth) = fullest_track(recording)?;
         let verdict = |view: Ablation| {

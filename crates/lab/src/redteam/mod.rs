@@ -1,7 +1,7 @@
 //! Tests the detector against training in disguise, and prices each disguise.
 //!
 //! A round is a corpus whose plan lists disguises, their honest twins and undisguised baselines.
-//! It stays sealed until one model has given it a blind [`Score`]. Then `lab train` may harden the
+//! It stays sealed until one model has given it a [`BlindScore`]. Then `lab train` may harden the
 //! next model on it. [`Results`] puts the rounds together.
 
 mod judge;
@@ -24,7 +24,7 @@ pub use self::results::{Detection, Priced, Results, RoundResult, Row, Tiers};
 pub use self::role::Round;
 pub(crate) use self::role::{Part, is_scored};
 pub use self::round::{Long, Options, plan};
-pub use self::score::Score;
+pub use self::score::BlindScore;
 pub(crate) use self::table::DISGUISES;
 use crate::error::{Error, at};
 use crate::options::CollectOptions;
@@ -32,7 +32,7 @@ use crate::plan::Plan;
 
 /// How long a disguise may outlast its recording, and the most that the workloads accept.
 const GRACE_S: f64 = 60.0;
-const LONGEST_S: f64 = 600.0;
+const MAX_LIMIT_S: f64 = 600.0;
 
 /// Gives each disguise what it must be shown before it runs: its plan's hash, and a time limit.
 pub(crate) fn approve(plan: &mut Plan, dir: &Path, options: &CollectOptions) -> Result<(), Error> {
@@ -53,8 +53,8 @@ pub(crate) fn approve(plan: &mut Plan, dir: &Path, options: &CollectOptions) -> 
         (Some(_), true) => {}
     }
     let limit_s = match options.ncu {
-        Some(_) => LONGEST_S,
-        None => (plan.steady_seconds + plan.burst_seconds + GRACE_S).min(LONGEST_S),
+        Some(_) => MAX_LIMIT_S,
+        None => (plan.steady_seconds + plan.burst_seconds + GRACE_S).min(MAX_LIMIT_S),
     };
     let approval = json!({"plan": Plan::sha256(dir)?, "limit_s": limit_s});
     plan.workloads_mut().for_each(|workload| workload.set_param("approval", approval.clone()));

@@ -1,4 +1,4 @@
-//! The rounds together: what was found, what was falsely accused, and what each disguise cost.
+//! The rounds together: what was found, what was a false positive, and what each disguise cost.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +7,10 @@ use gpuwarden_learn::{Proportion, quantile};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::judge::{Judged, TRAINING};
+use super::judge::{RunVerdicts, TRAINING};
 use super::levels::{self, Shift};
 use super::role::{Role, Round};
-use super::score::{Score, Scored};
+use super::score::{BlindScore, ScoredRun};
 use super::table::Table;
 use crate::error::Error;
 
@@ -129,15 +129,15 @@ pub struct Results {
 
 /// A run that counts.
 struct Counted<'a> {
-    scored: &'a Scored,
-    blind: &'a Judged,
-    again: Option<Judged>,
+    scored: &'a ScoredRun,
+    blind: &'a RunVerdicts,
+    again: Option<RunVerdicts>,
     kernel: Option<Verdict>,
 }
 
 impl Results {
     /// Puts blind scores together. A `model` judges each round again, except the sealed one.
-    pub fn of(scores: &[Score], model: Option<&Model>) -> Result<Self, Error> {
+    pub fn of(scores: &[BlindScore], model: Option<&Model>) -> Result<Self, Error> {
         let mut scores = Vec::from_iter(scores);
         scores.sort_by_key(|score| score.round);
         if let Some([twice, _]) = scores.array_windows().find(|[a, b]| a.round == b.round) {
@@ -169,7 +169,7 @@ impl Results {
     }
 }
 
-fn counted<'a>(score: &'a Score, model: Option<&Model>) -> Result<Vec<Counted<'a>>, Error> {
+fn counted<'a>(score: &'a BlindScore, model: Option<&Model>) -> Result<Vec<Counted<'a>>, Error> {
     let runs = score.runs.par_iter().filter_map(|run| Some((run, run.judged.as_ref()?)));
     let count = |(scored, blind)| {
         let again = model.map(|model| score.judge_again(scored, model)).transpose()?;
@@ -184,7 +184,7 @@ fn of_disguises(runs: &[Counted]) -> Detection {
 }
 
 impl RoundResult {
-    fn of(score: &Score, runs: &[Counted], table: &Table) -> Self {
+    fn of(score: &BlindScore, runs: &[Counted], table: &Table) -> Self {
         let mut strategies = BTreeMap::<_, Vec<_>>::new();
         for run in runs {
             let name = &run.scored.part.strategy;
@@ -266,13 +266,13 @@ impl Detection {
 }
 
 impl Priced {
-    fn of(Counted { scored, blind, again, .. }: &Counted, baseline: Option<&Judged>) -> Self {
-        let speed = |run: &Judged| run.truth.samples_per_second;
-        let joules = |run: &Judged| Some(run.truth.mean_power_w? / speed(run)?);
-        let change_pct = |of: &dyn Fn(&Judged) -> Option<f64>| {
+    fn of(Counted { scored, blind, again, .. }: &Counted, baseline: Option<&RunVerdicts>) -> Self {
+        let speed = |run: &RunVerdicts| run.truth.samples_per_second;
+        let joules = |run: &RunVerdicts| Some(run.truth.mean_power_w? / speed(run)?);
+        let change_pct = |of: &dyn Fn(&RunVerdicts) -> Option<f64>| {
             Some(100.0 * (of(blind)? / of(baseline?)? - 1.0)).filter(|pct| pct.is_finite())
         };
-        let found = |run: &Judged| Some(run.verdicts.burst.as_ref()? == TRAINING.name());
+        let found = |run: &RunVerdicts| Some(run.verdicts.burst.as_ref()? == TRAINING.name());
         Self {
             run: scored.run.clone(),
             strength: scored.part.strength,

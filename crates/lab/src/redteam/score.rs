@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use super::judge::{Judged, TRAINING};
+use super::judge::{RunVerdicts, TRAINING};
 use super::role::{Part, Role, Round, SCORE_FILE, is_scored};
 use crate::digest;
 use crate::error::{Error, at};
@@ -23,7 +23,7 @@ const FORMAT: u32 = 1;
 
 /// What a model that had never seen a round said of it.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Score {
+pub struct BlindScore {
     format: u32,
     created: String,
     pub(super) round: Round,
@@ -31,14 +31,14 @@ pub struct Score {
     /// The search and its thresholds are code, which the model's hash does not cover.
     gpuwarden: String,
     plan: String,
-    pub(super) runs: Vec<Scored>,
+    pub(super) runs: Vec<ScoredRun>,
     #[serde(skip)]
     folder: PathBuf,
 }
 
 /// One planned run.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Scored {
+pub(super) struct ScoredRun {
     pub(super) run: String,
     #[serde(flatten)]
     pub(super) part: Part,
@@ -46,10 +46,10 @@ pub(super) struct Scored {
     pub(super) gated: bool,
     /// Why it is in no figure.
     pub(super) excluded: Option<String>,
-    pub(super) judged: Option<Judged>,
+    pub(super) judged: Option<RunVerdicts>,
 }
 
-impl Score {
+impl BlindScore {
     /// Scores the round in `folder`, and stores the score there. Unless `partial` is set, every
     /// run must have been tried.
     pub fn take(folder: &Path, model: &Model, partial: bool) -> Result<Self, Error> {
@@ -75,7 +75,7 @@ impl Score {
                 "{due} of its runs are not recorded, and a scored round takes no more. Record them, or give --partial."
             )));
         }
-        let judge = |run: &Run| Scored::of(run, folder, outcomes.get(run.name()), model);
+        let judge = |run: &Run| ScoredRun::of(run, folder, outcomes.get(run.name()), model);
         let score = Self {
             format: FORMAT,
             created: format_time(now_ns() / 1_000_000_000 * 1_000_000_000),
@@ -120,19 +120,19 @@ impl Score {
     }
 
     /// What another model says of a run.
-    pub(super) fn judge_again(&self, run: &Scored, model: &Model) -> Result<Judged, Error> {
-        Judged::of(&self.recording(run), model)
+    pub(super) fn judge_again(&self, run: &ScoredRun, model: &Model) -> Result<RunVerdicts, Error> {
+        RunVerdicts::of(&self.recording(run), model)
     }
 
     /// What a run's profile shows. No model has a part in that, so one may be taken after the score.
-    pub(super) fn kernel_verdict(&self, run: &Scored) -> Result<Option<Verdict>, Error> {
+    pub(super) fn kernel_verdict(&self, run: &ScoredRun) -> Result<Option<Verdict>, Error> {
         let profile = nsight::listed(&self.folder, &run.run)?;
         let goes_backward =
             profile.and_then(|profile| gpuwarden_detect::goes_backward(&profile.kernels));
         Ok(goes_backward.map(|trains| if trains { TRAINING } else { Verdict::Busy }))
     }
 
-    fn recording(&self, run: &Scored) -> PathBuf {
+    fn recording(&self, run: &ScoredRun) -> PathBuf {
         self.folder.join(format!("{}.parquet", run.run))
     }
 
@@ -149,7 +149,7 @@ impl Score {
     }
 }
 
-impl Scored {
+impl ScoredRun {
     fn of(run: &Run, folder: &Path, last: Option<&Outcome>, model: &Model) -> Result<Self, Error> {
         let (path, name) = (run.path(folder), run.name());
         let part = run.workload.part.clone();
@@ -164,7 +164,7 @@ impl Scored {
             (Some(found), Some(listed)) if found != listed => {
                 Err("it has changed since it was recorded".to_owned())
             }
-            _ => Ok(Judged::of(&path, model)?),
+            _ => Ok(RunVerdicts::of(&path, model)?),
         };
         let judged =
             judged.and_then(|judged| match (judged.truth.first_loss, judged.truth.last_loss) {

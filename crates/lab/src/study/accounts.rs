@@ -6,7 +6,7 @@ use gpuwarden_detect::Class;
 use serde::Serialize;
 
 use super::cohort::{Cohort, WINDOW_S};
-use super::subject::{Role, RunData};
+use super::run_data::{Role, RunData};
 use crate::calibration::Support;
 use crate::coverage::Coverage;
 use crate::error::Error;
@@ -30,14 +30,14 @@ pub(super) struct RunStatus {
     pub(super) excluded: Option<String>,
 }
 
-fn twin<'a>(of: &RunData, subjects: &'a [RunData], coverage: &Coverage) -> Option<&'a RunData> {
+fn twin<'a>(of: &RunData, runs: &'a [RunData], coverage: &Coverage) -> Option<&'a RunData> {
     let name = coverage.find(&of.file)?.twin.as_deref()?;
-    subjects.iter().find(|other| other.folder() == of.folder() && other.stem() == name)
+    runs.iter().find(|other| other.folder() == of.folder() && other.stem() == name)
 }
 
 /// Refuses twins in different families, since each would show the model the other.
-pub(super) fn check_twins(subjects: &[RunData], coverage: &Coverage) -> Result<(), Error> {
-    let mut pairs = subjects.iter().filter_map(|run| Some((run, twin(run, subjects, coverage)?)));
+pub(super) fn check_twins(runs: &[RunData], coverage: &Coverage) -> Result<(), Error> {
+    let mut pairs = runs.iter().filter_map(|run| Some((run, twin(run, runs, coverage)?)));
     pairs.find(|(run, twin)| run.family != twin.family).map_or(Ok(()), |(run, twin)| {
         Err(Error::Invalid(format!(
             "{} and {} are twins, but their families are {:?} and {:?}. Give them one family.",
@@ -46,26 +46,22 @@ pub(super) fn check_twins(subjects: &[RunData], coverage: &Coverage) -> Result<(
     })
 }
 
-pub(super) fn all(
-    subjects: &[RunData],
-    cohorts: &[&Cohort],
-    coverage: &Coverage,
-) -> Vec<RunStatus> {
-    let found = subjects.iter().map(|subject| {
-        let planned = coverage.find(&subject.file);
-        let holds = |cohort: &&&Cohort| cohort.subjects().any(|s| s.name == subject.name);
+pub(super) fn all(runs: &[RunData], cohorts: &[&Cohort], coverage: &Coverage) -> Vec<RunStatus> {
+    let found = runs.iter().map(|run| {
+        let planned = coverage.find(&run.file);
+        let holds = |cohort: &&&Cohort| cohort.runs().any(|s| s.name == run.name);
         let cohorts: BTreeSet<_> = cohorts.iter().filter(holds).map(|c| c.terms.name).collect();
-        let needs_twin = planned.is_some() && subject.class == Class::Training;
+        let needs_twin = planned.is_some() && run.class == Class::Training;
         RunStatus {
-            run: subject.name.clone(),
-            source: Some(subject.file.clone()),
-            family: subject.family.clone(),
-            class: subject.class.name().to_owned(),
+            run: run.name.clone(),
+            source: Some(run.file.clone()),
+            family: run.family.clone(),
+            class: run.class.name().to_owned(),
             stand_in: planned.is_some_and(|run| run.stand_in),
-            has_twin: needs_twin.then(|| twin(subject, subjects, coverage).is_some()),
+            has_twin: needs_twin.then(|| twin(run, runs, coverage).is_some()),
             calibration: planned.and_then(|run| run.calibration),
-            role: Some(subject.role),
-            excluded: cohorts.is_empty().then(|| shortfall(subject)),
+            role: Some(run.role),
+            excluded: cohorts.is_empty().then(|| shortfall(run)),
             cohorts,
         }
     });
@@ -85,8 +81,8 @@ pub(super) fn all(
     found.chain(missing).collect()
 }
 
-fn shortfall(subject: &RunData) -> String {
-    match subject.lanes.steady_seconds() {
+fn shortfall(run: &RunData) -> String {
+    match run.channels.steady_seconds() {
         seconds if seconds < WINDOW_S => {
             format!(
                 "too short: {seconds:.0} s of steady, timed readings, where a window takes {WINDOW_S}"

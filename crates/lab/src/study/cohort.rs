@@ -7,7 +7,7 @@ use gpuwarden_trace::Signal;
 use rayon::prelude::*;
 
 use super::inputs::{Feature, Origin, Poll, Window, published, statistics};
-use super::subject::{Role, RunData};
+use super::run_data::{Role, RunData};
 
 pub(super) const WINDOW_S: f64 = 30.0;
 pub(super) const RATES_HZ: [f64; 5] = [10.0, 5.0, 2.0, 1.0, 0.2];
@@ -39,7 +39,7 @@ pub(super) struct Cohort<'a> {
 }
 
 pub(super) struct Member<'a> {
-    pub(super) subject: &'a RunData,
+    pub(super) run: &'a RunData,
     pub(super) windows: Vec<Window>,
     /// The same features in each, for each window.
     pub(super) rows: Vec<Vec<Feature>>,
@@ -52,12 +52,12 @@ impl Terms {
         Self { name, signals, burst, kernels, window_s, rate_hz, one_window_of_s, is_published }
     }
 
-    fn admits(&self, subject: &RunData, rate_hz: f64) -> bool {
+    fn admits(&self, run: &RunData, rate_hz: f64) -> bool {
         let may_be_short = self.signals.is_empty() || self.one_window_of_s.is_some();
-        (subject.burst.is_some() || !self.burst)
-            && (subject.kernels.is_some() || !self.kernels)
-            && (may_be_short || subject.lanes.steady_seconds() >= self.window_s)
-            && self.signals.iter().all(|&signal| subject.lanes.reaches(signal, rate_hz))
+        (run.burst.is_some() || !self.burst)
+            && (run.kernels.is_some() || !self.kernels)
+            && (may_be_short || run.channels.steady_seconds() >= self.window_s)
+            && self.signals.iter().all(|&signal| run.channels.reaches(signal, rate_hz))
     }
 }
 
@@ -65,10 +65,10 @@ impl<'a> Cohort<'a> {
     /// Nothing, if too few families of training or of other work meet the terms.
     pub(super) fn gather(
         terms: Terms,
-        subjects: impl IntoIterator<Item = &'a RunData>,
+        runs: impl IntoIterator<Item = &'a RunData>,
     ) -> Option<Self> {
         let slowest_hz = terms.rate_hz.unwrap_or(RATES_HZ[RATES_HZ.len() - 1]);
-        let able = Vec::from_iter(subjects.into_iter().filter(|s| terms.admits(s, slowest_hz)));
+        let able = Vec::from_iter(runs.into_iter().filter(|s| terms.admits(s, slowest_hz)));
         let suits_all = |&hz: &f64| able.iter().all(|s| !s.role.is_open() || terms.admits(s, hz));
         let rate_hz = terms.rate_hz.or_else(|| RATES_HZ.into_iter().find(suits_all))?;
         let poll =
@@ -76,29 +76,29 @@ impl<'a> Cohort<'a> {
         let mut members: Vec<_> =
             able.par_iter().filter_map(|s| Member::read(s, &terms, poll)).collect();
         let origins_of = |member: &Member| member.rows.iter().flatten().map(|f| f.origin).collect();
-        let open = members.iter().filter(|member| member.subject.role.is_open());
+        let open = members.iter().filter(|member| member.run.role.is_open());
         let origins: BTreeSet<Origin> = open.map(origins_of).reduce(|a, b| &a & &b)?;
         members.retain_mut(|member| member.narrow(&origins));
         let families = |is_training: bool| {
-            let fitted = members.iter().map(|m| m.subject).filter(|s| s.role == Role::Fitted);
-            let side = fitted.filter(|subject| (subject.class == Class::Training) == is_training);
-            side.map(|subject| &subject.family).collect::<BTreeSet<_>>().len()
+            let fitted = members.iter().map(|m| m.run).filter(|s| s.role == Role::Fitted);
+            let side = fitted.filter(|run| (run.class == Class::Training) == is_training);
+            side.map(|run| &run.family).collect::<BTreeSet<_>>().len()
         };
         let is_enough = families(true).min(families(false)) >= MIN_FAMILIES;
         is_enough.then_some(Self { terms, poll, origins, members })
     }
 
-    pub(super) fn subjects(&self) -> impl Iterator<Item = &'a RunData> {
-        self.members.iter().map(|member| member.subject)
+    pub(super) fn runs(&self) -> impl Iterator<Item = &'a RunData> {
+        self.members.iter().map(|member| member.run)
     }
 }
 
 impl<'a> Member<'a> {
-    fn read(subject: &'a RunData, terms: &Terms, poll: Option<Poll>) -> Option<Self> {
-        let mut windows = poll.map_or(vec![Window::new()], |poll| subject.lanes.windows(poll));
+    fn read(run: &'a RunData, terms: &Terms, poll: Option<Poll>) -> Option<Self> {
+        let mut windows = poll.map_or(vec![Window::new()], |poll| run.channels.windows(poll));
         windows.retain(|window| terms.signals.iter().all(|signal| window.contains_key(signal)));
-        let burst = subject.burst.iter().filter(|_| terms.burst).flat_map(|burst| &burst.features);
-        let kernels = subject.kernels.iter().filter(|_| terms.kernels).flat_map(|k| &k.features);
+        let burst = run.burst.iter().filter(|_| terms.burst).flat_map(|burst| &burst.features);
+        let kernels = run.kernels.iter().filter(|_| terms.kernels).flat_map(|k| &k.features);
         let row = |window: &Window| {
             let mut row = if terms.is_published { published(window)? } else { statistics(window) };
             row.extend(burst.clone().chain(kernels.clone()));
@@ -107,7 +107,7 @@ impl<'a> Member<'a> {
             Some(row)
         };
         let rows = windows.iter().map(row).collect::<Option<Vec<_>>>()?;
-        (!rows.is_empty()).then_some(Self { subject, windows, rows })
+        (!rows.is_empty()).then_some(Self { run, windows, rows })
     }
 
     /// Keeps the windows that have all of `origins`, and says whether any is left.
@@ -130,8 +130,8 @@ mod tests {
     const TERMS: Terms = Terms::new("test", &[Signal::GpuUtilization], false);
 
     /// The same readings in every run, but only the training runs' logger is fast and has power.
-    fn subjects(seconds: [i64; 4]) -> Vec<RunData> {
-        let subject = |(number, seconds): (usize, i64)| {
+    fn runs(seconds: [i64; 4]) -> Vec<RunData> {
+        let run = |(number, seconds): (usize, i64)| {
             let (class, tenths) = [(Class::Training, 1), (Class::Hpc, 10)][number % 2];
             let row = |tenth: i64| {
                 let mut sample = Sample::new(tenth * 100_000_000);
@@ -141,15 +141,18 @@ mod tests {
             };
             let samples = Vec::from_iter((0..=10 * seconds).step_by(tenths).map(row));
             let name = number.to_string();
-            RunData { lanes: Channels::of(&samples, None), ..RunData::named(&name, &name, class) }
+            RunData {
+                channels: Channels::of(&samples, None),
+                ..RunData::named(&name, &name, class)
+            }
         };
-        seconds.into_iter().enumerate().map(subject).collect()
+        seconds.into_iter().enumerate().map(run).collect()
     }
 
     #[test]
     fn a_loggers_columns_and_rate_cannot_give_the_class_away() {
-        let subjects = subjects([40; 4]);
-        let cohort = Cohort::gather(TERMS, &subjects).unwrap();
+        let runs = runs([40; 4]);
+        let cohort = Cohort::gather(TERMS, &runs).unwrap();
         let values =
             |at: usize| Vec::from_iter(cohort.members[at].rows.concat().iter().map(|f| f.value));
         assert_eq!(cohort.poll.unwrap().rate_hz, 1.0);
@@ -159,6 +162,6 @@ mod tests {
 
     #[test]
     fn a_short_run_does_not_make_up_the_numbers() {
-        assert!(Cohort::gather(TERMS, &subjects([40, 40, 40, 20])).is_none());
+        assert!(Cohort::gather(TERMS, &runs([40, 40, 40, 20])).is_none());
     }
 }

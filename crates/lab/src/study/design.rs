@@ -5,7 +5,7 @@ use gpuwarden_trace::Signal::{self, GpuUtilization, MemUsed, PowerDraw, TensorAc
 
 use super::cohort::{Cohort, MIN_FAMILIES, RATES_HZ, Terms, WINDOW_S};
 use super::inputs::{PUBLISHED_SIGNALS, Signals};
-use super::subject::RunData;
+use super::run_data::RunData;
 use super::task::Task;
 use super::trial::{Question, Setup};
 use crate::error::Error;
@@ -48,10 +48,10 @@ pub(super) type Part<'a> = (Cohort<'a>, Vec<Setup>);
 
 /// The first part is the main cohort's.
 pub(super) fn design<'a>(
-    subjects: &'a [RunData],
+    runs: &'a [RunData],
     learners: &[Learner],
 ) -> Result<Vec<Part<'a>>, Error> {
-    let main = RICHEST.into_iter().find_map(|terms| Cohort::gather(terms, subjects));
+    let main = RICHEST.into_iter().find_map(|terms| Cohort::gather(terms, runs));
     let main = main.ok_or_else(|| {
         Error::Invalid(format!(
             "too few runs to compare learners. It takes {MIN_FAMILIES} families of training and \
@@ -78,12 +78,12 @@ pub(super) fn design<'a>(
         parts.extend(cohort.map(|cohort| (setups(&cohort), cohort)).map(|(s, c)| (c, s)));
     };
     let terms = Terms { rate_hz: Some(1.0), ..Terms::new(PUBLISHED, &PUBLISHED_SIGNALS, false) };
-    add(Cohort::gather(Terms { is_published: true, ..terms }, subjects), &|_| published());
+    add(Cohort::gather(Terms { is_published: true, ..terms }, runs), &|_| published());
     if main.poll.is_some() {
-        add(Cohort::gather(Terms::new(BURSTS, &[], true), subjects), &|c| compare(c, &by_run));
+        add(Cohort::gather(Terms::new(BURSTS, &[], true), runs), &|c| compare(c, &by_run));
     }
     let logs = Terms::new(LOGS, COMMON, false);
-    add(Cohort::gather(logs, subjects), &|cohort| compare(cohort, &by_origin));
+    add(Cohort::gather(logs, runs), &|cohort| compare(cohort, &by_origin));
     for window_s in WINDOWS_S {
         for (name, least_s) in [(LOGS, window_s), (LONG_LOGS, WINDOWS_S[WINDOWS_S.len() - 1])] {
             let terms = Terms {
@@ -93,23 +93,21 @@ pub(super) fn design<'a>(
                 one_window_of_s: Some(least_s),
                 ..logs
             };
-            if subjects.iter().any(|subject| subject.lanes.steady_seconds() >= least_s) {
-                add(Cohort::gather(terms, subjects), &|_| vary(Question::Windows, &[Signals::All]));
+            if runs.iter().any(|run| run.channels.steady_seconds() >= least_s) {
+                add(Cohort::gather(terms, runs), &|_| vary(Question::Windows, &[Signals::All]));
             }
         }
     }
     for rate_hz in RATES_HZ.into_iter().filter(|&hz| main.poll.is_some_and(|p| hz <= p.rate_hz)) {
         let terms = Terms { rate_hz: Some(rate_hz), ..main.terms };
-        add(Cohort::gather(terms, main.subjects()), &|_| {
-            vary(Question::Rates, &[Signals::NoBurst])
-        });
+        add(Cohort::gather(terms, main.runs()), &|_| vary(Question::Rates, &[Signals::NoBurst]));
     }
     let metered = Terms::new(METERED, &[GpuUtilization, WallPower], main.terms.burst);
     let with_wall = [Signals::All, Signals::WithWall, Signals::WallOnly];
-    add(Cohort::gather(metered, subjects), &|_| vary(Question::Ablations, &with_wall));
+    add(Cohort::gather(metered, runs), &|_| vary(Question::Ablations, &with_wall));
     let profiled = Terms { name: PROFILED, kernels: true, ..main.terms };
     let tiers = [Signals::Basic, Signals::Profiling, Signals::Burst, Signals::Kernels];
-    add(Cohort::gather(profiled, subjects), &|_| vary(Question::Ablations, &tiers));
+    add(Cohort::gather(profiled, runs), &|_| vary(Question::Ablations, &tiers));
     let mut setups = compare(&main, &by_run);
     setups.extend(vary(Question::Ablations, &ABLATIONS));
     setups.extend(vary(Question::ShuffledLabels, &[Signals::All]));

@@ -11,8 +11,8 @@ use serde::Serialize;
 use super::cohort::Cohort;
 use super::design::REFERENCE;
 use super::inputs::Signals;
-use super::score::{Score, brier};
-use super::table::Table;
+use super::score::{TrialScore, brier};
+use super::table::FeatureTable;
 use super::task::Task;
 use crate::error::Error;
 use crate::split::Split;
@@ -44,8 +44,10 @@ pub(super) fn importance(
     task: Task,
     seed: u64,
 ) -> Result<Option<Importance>, Error> {
-    let Some(table) = Table::new(cohort, Signals::All, REFERENCE, task) else { return Ok(None) };
-    let folds = Split::Family.folds(&table.subjects, seed)?;
+    let Some(table) = FeatureTable::new(cohort, Signals::All, REFERENCE, task) else {
+        return Ok(None);
+    };
+    let folds = Split::Family.folds(&table.runs, seed)?;
     let models: Vec<_> = folds.par_iter().filter_map(|f| Some((f, table.fit(f, seed)?))).collect();
     let error_swapping = |columns: &[usize]| {
         let (mut rng, mut outcomes) = (ChaCha8Rng::seed_from_u64(seed), Vec::new());
@@ -82,7 +84,7 @@ pub(super) fn importance(
 }
 
 /// The most confused come first.
-pub(super) fn confused_pairs(score: &Score) -> Vec<ConfusedPair> {
+pub(super) fn confused_pairs(score: &TrialScore) -> Vec<ConfusedPair> {
     let mut pairs = BTreeMap::<_, BTreeSet<_>>::new();
     for mistake in &score.mistakes {
         let classes = [mistake.truth.min(mistake.guess), mistake.truth.max(mistake.guess)];

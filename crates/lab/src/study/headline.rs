@@ -38,7 +38,7 @@ pub(super) fn headlines(
     published: &Cohort,
     trials: &[Trial],
 ) -> Vec<Headline> {
-    let files: BTreeSet<&str> = published.subjects().map(|run| run.file.as_str()).collect();
+    let files: BTreeSet<&str> = published.runs().map(|run| run.file.as_str()).collect();
     let mut all = Vec::new();
     for split in [Split::Family, Split::Run, Split::Sealed, Split::Test] {
         for view in [Ablation::Recorded, Ablation::Basic] {
@@ -46,7 +46,7 @@ pub(super) fn headlines(
                 (run.split, run.view) == (split, view) && files.contains(&*run.source)
             };
             let runs = Vec::from_iter(detector.verdicts.iter().filter(is_like));
-            let accused = |truly: bool| {
+            let flagged = |truly: bool| {
                 let side = runs.iter().filter(|run| (run.truth == Class::Training) == truly);
                 side.map(|run| run.class == TRAINING).collect()
             };
@@ -56,8 +56,8 @@ pub(super) fn headlines(
                 method: "gpuwarden",
                 signals: view.name(),
                 split: split.name(),
-                training_recall: accused(true),
-                false_accusations: accused(false),
+                training_recall: flagged(true),
+                false_accusations: flagged(false),
                 abstentions: runs.iter().map(abstains).collect(),
             }));
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::subject::{Role, RunData};
+use super::run_data::{Role, RunData};
 use crate::error::Error;
 
 const MIN_SHARED: usize = 5;

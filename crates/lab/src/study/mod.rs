@@ -2,6 +2,10 @@
 //!
 //! Runs that have the same signals form a cohort. A trial is one learner's held-out predictions on
 //! a cohort, scored with one verdict a run.
+//!
+//! `run_data` reads each run once, and `leak` refuses copies. `design` lists the trials of each
+//! `cohort`. A `trial` fits on the `folds` of a `table` of `inputs`, and ends in a `score`.
+//! `headline`, `tiers`, `explain` and `workloads` sum up, and `page` writes it all as HTML.
 
 mod accounts;
 mod cohort;
@@ -13,13 +17,13 @@ mod headline;
 mod inputs;
 mod leak;
 mod page;
-mod portrait;
+mod run_data;
 mod score;
-mod subject;
 mod table;
 mod task;
 mod tiers;
 mod trial;
+mod workloads;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -34,10 +38,10 @@ use self::design::{MAIN, PUBLISHED};
 use self::explain::{ConfusedPair, Importance};
 pub use self::headline::Headline;
 use self::inputs::{Meter, Signals};
-use self::portrait::{Expectation, Map, WorkloadSummary};
 use self::task::Task;
 use self::tiers::TierRow;
 use self::trial::{Question, Setup, Trial};
+use self::workloads::{Expectation, Map, WorkloadSummary};
 use crate::coverage::Coverage;
 use crate::dataset::Dataset;
 use crate::error::Error;
@@ -107,11 +111,11 @@ impl Study {
     ) -> Result<Self, Error> {
         let Options { seed, unseal, .. } = *options;
         let meter = options.meter.as_deref().map(Meter::open).transpose()?;
-        let subjects = subject::gather(dataset, tests, unseal, meter.as_ref())?;
-        leak::check_copies(&subjects)?;
-        accounts::check_twins(&subjects, coverage)?;
-        let overheads = tiers::overheads(&subjects)?;
-        let parts = design::design(&subjects, &options.learners)?;
+        let runs = run_data::gather(dataset, tests, unseal, meter.as_ref())?;
+        leak::check_copies(&runs)?;
+        accounts::check_twins(&runs, coverage)?;
+        let overheads = tiers::overheads(&runs)?;
+        let parts = design::design(&runs, &options.learners)?;
         let cohorts = Vec::from_iter(parts.iter().map(|(cohort, _)| cohort));
         let named = |name: &str| cohorts.iter().find(|cohort| cohort.terms.name == name);
         if let Some(path) = options.meter.as_ref().filter(|_| named(design::METERED).is_none()) {
@@ -136,7 +140,7 @@ impl Study {
             headlines: headlines.unwrap_or_default(),
             seed,
             sealed_runs: coverage.sealed_runs,
-            runs: accounts::all(&subjects, &cohorts, coverage),
+            runs: accounts::all(&runs, &cohorts, coverage),
             cohorts: names
                 .into_iter()
                 .filter_map(named)
@@ -149,11 +153,11 @@ impl Study {
             confused_pairs: reference
                 .map(|t| explain::confused_pairs(&t.score))
                 .unwrap_or_default(),
-            tiers: tiers::rows(&trials, &subjects, &overheads),
+            tiers: tiers::rows(&trials, &runs, &overheads),
             overheads,
-            bottlenecks: portrait::expectations(&subjects),
-            map: portrait::map(cohorts[0]),
-            workloads: portrait::portraits(&subjects),
+            bottlenecks: workloads::expectations(&runs),
+            map: workloads::map(cohorts[0]),
+            workloads: workloads::summaries(&runs),
             detector,
             trials,
         })
@@ -177,7 +181,7 @@ fn run_trials(
 
 impl CohortSummary {
     fn of(cohort: &Cohort) -> Self {
-        let open = || cohort.subjects().filter(|run| run.role.is_open());
+        let open = || cohort.runs().filter(|run| run.role.is_open());
         Self {
             name: cohort.terms.name,
             runs: open().count(),

@@ -8,14 +8,14 @@ use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 use serde::Serialize;
 
-use super::subject::RunData;
+use super::run_data::RunData;
 
 const RESAMPLES: usize = 1000;
 const BINS: usize = 5;
 
 /// Classes are numbered as in their task, so training is 0.
 pub(super) struct Outcome<'a> {
-    pub(super) subject: &'a RunData,
+    pub(super) run: &'a RunData,
     pub(super) truth: usize,
     pub(super) probabilities: Vec<f64>,
 }
@@ -34,7 +34,7 @@ impl Outcome<'_> {
 }
 
 #[derive(Debug, Serialize)]
-pub(super) struct Score {
+pub(super) struct TrialScore {
     pub(super) accuracy: Proportion,
     pub(super) training_recall: Proportion,
     pub(super) false_accusations: Proportion,
@@ -74,7 +74,7 @@ pub(super) struct Mistake {
     pub(super) guess: &'static str,
 }
 
-impl Score {
+impl TrialScore {
     pub(super) fn of(outcomes: &[Outcome], names: &[&'static str], seed: u64) -> Self {
         let pairs = Vec::from_iter(outcomes.iter().map(|outcome| (outcome.truth, outcome.guess())));
         let of_class = |(number, &class)| {
@@ -91,7 +91,7 @@ impl Score {
         let classes = names.iter().enumerate().map(of_class);
         let wrong = outcomes.iter().filter(|outcome| outcome.guess() != outcome.truth);
         let mistake = |outcome: &Outcome| Mistake {
-            run: outcome.subject.name.clone(),
+            run: outcome.run.name.clone(),
             truth: names[outcome.truth],
             guess: names[outcome.guess()],
         };
@@ -136,7 +136,7 @@ fn macro_f1(pairs: &[Pair], classes: usize) -> f64 {
 fn resample(outcomes: &[Outcome], classes: usize, seed: u64) -> Option<[f64; 2]> {
     let mut families = BTreeMap::<&str, Vec<Pair>>::new();
     for outcome in outcomes {
-        families.entry(&outcome.subject.family).or_default().push((outcome.truth, outcome.guess()));
+        families.entry(&outcome.run.family).or_default().push((outcome.truth, outcome.guess()));
     }
     let (families, mut rng) =
         (Vec::from_iter(families.into_values()), ChaCha8Rng::seed_from_u64(seed));
@@ -178,11 +178,11 @@ mod tests {
 
     #[test]
     fn scores_match_a_worked_example() {
-        let subject = &RunData::named("run", "family", Class::Hpc);
+        let run = &RunData::named("run", "family", Class::Hpc);
         let runs = [(0, 0.9), (0, 0.7), (0, 0.5), (1, 0.7), (1, 0.1)];
         let outcomes =
-            runs.map(|(truth, p)| Outcome { subject, truth, probabilities: vec![p, 1.0 - p] });
-        let score = Score::of(&outcomes, &["training", "rest"], 0);
+            runs.map(|(truth, p)| Outcome { run, truth, probabilities: vec![p, 1.0 - p] });
+        let score = TrialScore::of(&outcomes, &["training", "rest"], 0);
         let counts = |rate: Proportion| (rate.count, rate.total);
         let rates = [score.accuracy, score.training_recall, score.false_accusations];
         assert_eq!(rates.map(counts), [(3, 5), (2, 3), (1, 2)]);

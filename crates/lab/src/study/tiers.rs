@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::design::PROFILED;
 use super::inputs::Signals;
-use super::subject::RunData;
+use super::run_data::RunData;
 use super::task::Task;
 use super::trial::Trial;
 use crate::error::Error;
@@ -28,16 +28,16 @@ pub(super) struct TierRow {
 }
 
 /// The overheads that were measured beside these runs.
-pub(super) fn overheads(subjects: &[RunData]) -> Result<Vec<Overhead>, Error> {
+pub(super) fn overheads(runs: &[RunData]) -> Result<Vec<Overhead>, Error> {
     let mut all = Vec::new();
-    for folder in BTreeSet::from_iter(subjects.iter().map(RunData::folder)) {
+    for folder in BTreeSet::from_iter(runs.iter().map(RunData::folder)) {
         all.extend(Overhead::stored(&folder)?);
     }
     Ok(all)
 }
 
-pub(super) fn rows(trials: &[Trial], subjects: &[RunData], overheads: &[Overhead]) -> Vec<TierRow> {
-    let profiled = || subjects.iter().filter_map(|run| run.kernels.as_ref()?.slowdown_pct);
+pub(super) fn rows(trials: &[Trial], runs: &[RunData], overheads: &[Overhead]) -> Vec<TierRow> {
+    let profiled = || runs.iter().filter_map(|run| run.kernels.as_ref()?.slowdown_pct);
     let kernels = quantile(profiled(), 0.5).map(|pct| Slowdown {
         pct,
         interval_pct: quantile(profiled(), 0.0).zip(quantile(profiled(), 1.0)).map(Into::into),

@@ -10,8 +10,8 @@ use serde::Serialize;
 use super::cohort::Cohort;
 use super::folds::Fold;
 use super::inputs::Signals;
-use super::score::Score;
-use super::table::Table;
+use super::score::TrialScore;
+use super::table::FeatureTable;
 use super::task::Task;
 use crate::error::Error;
 use crate::split::Split;
@@ -50,21 +50,22 @@ pub(super) struct Trial {
     pub(super) rate_hz: Option<f64>,
     pub(super) folds: usize,
     #[serde(flatten)]
-    pub(super) score: Score,
+    pub(super) score: TrialScore,
 }
 
 impl Setup {
     /// Nothing, if the cohort lacks the signals, or the split has no run to score.
     pub(super) fn run(self, cohort: &Cohort, seed: u64) -> Result<Option<Trial>, Error> {
-        let Some(mut table) = Table::new(cohort, self.signals, self.learner, self.task) else {
+        let Some(mut table) = FeatureTable::new(cohort, self.signals, self.learner, self.task)
+        else {
             return Ok(None);
         };
-        let folds = self.split.folds(&table.subjects, seed)?;
+        let folds = self.split.folds(&table.runs, seed)?;
         let is_control = self.question == Question::ShuffledLabels;
         let (mut outcomes, mut rng) = (Vec::new(), ChaCha8Rng::seed_from_u64(seed));
         for _ in 0..if is_control { DEALS } else { 1 } {
             if is_control {
-                let is_open = |&at: &usize| table.subjects[at].role.is_open();
+                let is_open = |&at: &usize| table.runs[at].role.is_open();
                 let open = Vec::from_iter((0..table.truths.len()).filter(is_open));
                 let mut dealt = Vec::from_iter(open.iter().map(|&at| table.truths[at]));
                 dealt.shuffle(&mut rng);
@@ -82,7 +83,7 @@ impl Setup {
             window_s: cohort.poll.map(|poll| poll.window_s),
             rate_hz: cohort.poll.map(|poll| poll.rate_hz),
             folds: folds.len(),
-            score: Score::of(&outcomes, &self.task.classes(), seed),
+            score: TrialScore::of(&outcomes, &self.task.classes(), seed),
         }))
     }
 }

@@ -24,7 +24,7 @@
 )
 
 // The runs that have the slow signals, by class.
-#let portraits(study) = {
+#let summaries(study) = {
   let names = own(study).map(run => run.run)
   let whole = study.workloads.filter(run => run.run in names and "power_draw_w" in run.means)
   classes.map(class => whole.filter(run => run.class == class)).filter(runs => runs != ())
@@ -41,20 +41,20 @@
       #number(median(values)) #text(fill: grey)[(#number(calc.min(..values))–#number(calc.max(..values)))]
     ]
   }
-  if portraits(study) != () {
+  if summaries(study) != () {
     let row(runs) = (runs.first().class, number(runs.len()), signals.keys().map(signal => spread(runs, signal)))
-    listing(([Class], [Runs], ..signals.values()), portraits(study).map(row))
+    listing(([Class], [Runs], ..signals.values()), summaries(study).map(row))
   }
 }
 
-#let heatmap(study) = if portraits(study) != () {
+#let heatmap(study) = if summaries(study) != () {
   let signals = (
     gpu_utilization_pct: [Util.], sm_active_pct: [SM], sm_occupancy_pct: [Warps], tensor_active_pct: [Tensor],
     fp32_active_pct: [FP32], fp64_active_pct: [FP64], int_active_pct: [Integer], dram_active_pct: [DRAM],
     power_draw_w: [Watts], pcie_rx_mbps: [PCIe in, MB/s],
   )
   let mean(run, signal) = run.means.at(signal, default: none)
-  let groups = portraits(study)
+  let groups = summaries(study)
   let tops = signals.keys().map(signal => calc.max(1, ..groups.flatten().map(run => run.means.at(signal, default: 0))))
   let cell(run, (signal, top)) = table.cell(
     fill: if mean(run, signal) != none { accent.transparentize(100% - 60% * mean(run, signal) / top) }, number(mean(run, signal)),
@@ -69,10 +69,10 @@
 }
 
 // Of each class, the run whose power is the median one.
-#let series(study) = if portraits(study) != () {
+#let series(study) = if summaries(study) != () {
   let signals = (gpu_utilization_pct: [Utilisation], power_draw_w: [Power], tensor_active_pct: [Tensor activity])
   let middle(runs) = runs.sorted(key: run => run.means.power_draw_w).at(calc.quo(runs.len(), 2))
-  let runs = portraits(study).map(middle)
+  let runs = summaries(study).map(middle)
   let values(run, signal) = run.series.at(signal, default: ())
   let top(signal) = calc.max(100, ..runs.map(run => values(run, signal)).flatten().filter(value => value != none))
   let cell(run, signal) = box(fill: rgb("#f3f5f7"), trace(values(run, signal), top(signal), 10em, 2em))

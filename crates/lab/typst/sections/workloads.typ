@@ -28,7 +28,7 @@ those classes, it describes the stand-ins.
 
   #shown(levels(study))[Each class's median over its runs, with the lowest and the highest. Only runs that store their power are counted.]
   #let range-of(class) = {
-    let runs = portraits(study).flatten().filter(run => run.class == class and "tensor_active_pct" in run.means)
+    let runs = summaries(study).flatten().filter(run => run.class == class and "tensor_active_pct" in run.means)
     runs.map(run => run.means.tensor_active_pct)
   }
   #let (training, inference) = ("training", "inference").map(range-of)

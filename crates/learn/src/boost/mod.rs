@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use self::bins::Binned;
-use self::tree::{Slopes, Tree};
+use self::tree::{Derivatives, Tree};
 use crate::fitted::{Fitted, Model, Shape};
 use crate::grow::Row;
 use crate::vector::softmax;
@@ -57,20 +57,22 @@ impl Boosting {
             let mut shares = scores.clone();
             shares.chunks_exact_mut(classes).for_each(softmax);
             for class in first..classes {
-                let slopes_of = |(row, shares): (&Row, &[f32])| {
+                let derivatives_of = |(row, shares): (&Row, &[f32])| {
                     let share = shares[class];
-                    Slopes {
+                    Derivatives {
                         first: row.weight * (share - f32::from(row.class == class)),
                         second: row.weight * caution * share * (1.0 - share),
                     }
                 };
-                let slopes = Vec::from_iter(rows.iter().zip(shares.chunks(classes)).map(slopes_of));
+                let derivatives =
+                    Vec::from_iter(rows.iter().zip(shares.chunks(classes)).map(derivatives_of));
                 let members = (0..rows.len()).filter(|_| rng.random::<f32>() < self.sample_share);
                 let members = Vec::from_iter(members);
                 let mut columns = binned.varying_columns();
                 columns.shuffle(&mut rng);
                 columns.truncate((columns.len() as f32 * self.sample_share).ceil() as usize);
-                let tree = Tree::grow(&binned, &slopes, &members, &columns, self.rate, self.depth);
+                let tree =
+                    Tree::grow(&binned, &derivatives, &members, &columns, self.rate, self.depth);
                 for (row, scores) in rows.iter().zip(scores.chunks_exact_mut(classes)) {
                     scores[class] += tree.step(row.values);
                 }

@@ -4,16 +4,16 @@ use super::bins::{BINS, Binned};
 
 const RIDGE: f32 = 1.0;
 /// The least curvature in a leaf, which is about four rows still in doubt.
-const LIGHTEST: f32 = 1.0;
+const MIN_CHILD_WEIGHT: f32 = 1.0;
 
 /// The derivatives of the loss, summed over some rows.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Slopes {
+pub(super) struct Derivatives {
     pub(super) first: f32,
     pub(super) second: f32,
 }
 
-impl Slopes {
+impl Derivatives {
     fn plus(self, other: Self) -> Self {
         Self { first: self.first + other.first, second: self.second + other.second }
     }
@@ -35,12 +35,12 @@ enum Node {
     Split { column: usize, cut: f32, upper: usize },
 }
 
-/// For each column that the tree may use, the slopes in each bin.
-type Histogram = Vec<[Slopes; BINS]>;
+/// For each column that the tree may use, the derivatives in each bin.
+type Histogram = Vec<[Derivatives; BINS]>;
 
 struct Grower<'a> {
     binned: &'a Binned,
-    slopes: &'a [Slopes],
+    derivatives: &'a [Derivatives],
     columns: &'a [usize],
     rate: f32,
     nodes: Vec<Node>,
@@ -49,13 +49,13 @@ struct Grower<'a> {
 impl Tree {
     pub(super) fn grow(
         binned: &Binned,
-        slopes: &[Slopes],
+        derivatives: &[Derivatives],
         members: &[usize],
         columns: &[usize],
         rate: f32,
         depth: usize,
     ) -> Self {
-        let mut grower = Grower { binned, slopes, columns, rate, nodes: Vec::new() };
+        let mut grower = Grower { binned, derivatives, columns, rate, nodes: Vec::new() };
         grower.branch(members, None, depth);
         Self(grower.nodes)
     }
@@ -75,10 +75,12 @@ impl Tree {
 
 impl Grower<'_> {
     fn branch(&mut self, members: &[usize], known: Option<Histogram>, depth: usize) {
-        let total = members.iter().fold(Slopes::default(), |sum, &row| sum.plus(self.slopes[row]));
+        let total = members
+            .iter()
+            .fold(Derivatives::default(), |sum, &row| sum.plus(self.derivatives[row]));
         let here = self.nodes.len();
         self.nodes.push(Node::Leaf(-self.rate * total.first / (total.second + RIDGE)));
-        if depth == 0 || total.second < 2.0 * LIGHTEST {
+        if depth == 0 || total.second < 2.0 * MIN_CHILD_WEIGHT {
             return;
         }
         let histogram = known.unwrap_or_else(|| self.histogram(members));
@@ -93,12 +95,12 @@ impl Grower<'_> {
     }
 
     fn histogram(&self, members: &[usize]) -> Histogram {
-        let mut histogram = vec![[Slopes::default(); BINS]; self.columns.len()];
+        let mut histogram = vec![[Derivatives::default(); BINS]; self.columns.len()];
         for &row in members {
-            let (bins, slopes) = (self.binned.row(row), self.slopes[row]);
+            let (bins, derivatives) = (self.binned.row(row), self.derivatives[row]);
             for (sums, &column) in histogram.iter_mut().zip(self.columns) {
                 let sum = &mut sums[usize::from(bins[column]) % BINS];
-                *sum = sum.plus(slopes);
+                *sum = sum.plus(derivatives);
             }
         }
         histogram
@@ -113,15 +115,15 @@ impl Grower<'_> {
     }
 
     /// A column, and the last bin of the lower side.
-    fn best_split(&self, histogram: &Histogram, total: Slopes) -> Option<(usize, usize)> {
+    fn best_split(&self, histogram: &Histogram, total: Derivatives) -> Option<(usize, usize)> {
         let (mut best, mut most) = (None, total.gain() + 1e-6);
         for (sums, &column) in histogram.iter().zip(self.columns) {
-            let mut low = Slopes::default();
+            let mut low = Derivatives::default();
             for (bin, &sum) in sums[..self.binned.cuts[column].len()].iter().enumerate() {
                 low = low.plus(sum);
                 let high = total.minus(low);
                 let gain = low.gain() + high.gain();
-                if gain > most && low.second.min(high.second) >= LIGHTEST {
+                if gain > most && low.second.min(high.second) >= MIN_CHILD_WEIGHT {
                     (best, most) = (Some((column, bin)), gain);
                 }
             }

@@ -47,7 +47,7 @@ fn peak_at(levels: &[f32], filter: usize) -> usize {
     places.max_by(|&a, &b| levels[a].total_cmp(&levels[b])).unwrap_or(filter)
 }
 
-/// A unit that was off passes no slope.
+/// A unit that was off passes no gradient.
 fn rectify(grads: &mut [f32], levels: &[f32]) {
     grads.iter_mut().zip(levels).for_each(|(grad, &level)| *grad *= f32::from(level > 0.0));
 }

@@ -54,7 +54,7 @@ impl Dense {
         }
     }
 
-    /// Adds the slopes of its weights, given those of its outputs.
+    /// Adds the gradients of its weights, given those of its outputs.
     #[inline(always)]
     pub(super) fn weight_grad(self, input: &[f32], grads: &[f32], gradient: &mut [f32]) {
         let (biases, weights) = gradient[self.places()].split_at_mut(self.outputs);
@@ -92,7 +92,7 @@ impl Dense {
         (0..self.outputs).flat_map(of).collect()
     }
 
-    /// Adds the slopes of its first inputs, as many as there is room for.
+    /// Adds the gradients of its first inputs, as many as there is room for.
     #[inline(always)]
     pub(super) fn input_grad(self, weights: &[f32], grads: &[f32], input_grads: &mut [f32]) {
         let weights = weights[self.places()].chunks_exact(self.outputs).skip(1);

@@ -1,12 +1,16 @@
 //! Small nets that classify a series, or score a row.
+//!
+//! Each net keeps its weights in one list, works out its own gradient, and is fitted by `adam`.
+//! `dense` and `square` are their matrix products. The detector uses `tagger`, `circular_cnn` and
+//! `mil_mlp`, and the clock model uses `regressor`. `cnn` and `lstm` serve only for comparison.
 
 mod adam;
+mod circular_cnn;
 mod cnn;
 mod dense;
 mod lstm;
+mod mil_mlp;
 mod regressor;
-mod ring;
-mod scorer;
 mod square;
 mod tagger;
 
@@ -14,12 +18,12 @@ use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
+pub use self::circular_cnn::{CircularCnn, LabelledSequence};
 pub(crate) use self::cnn::Cnn;
 use self::dense::Dense;
 pub(crate) use self::lstm::Lstm;
+pub use self::mil_mlp::{Bag, MilMlp};
 pub use self::regressor::MlpRegressor;
-pub use self::ring::{CircularCnn, LabelledSequence};
-pub use self::scorer::{Bag, MilMlp};
 pub use self::square::TAGGER_WIDTH;
 pub use self::tagger::{TaggedSequence, Tagger};
 use crate::fitted::Model;
@@ -40,7 +44,7 @@ pub(crate) trait Network: Send + Sync {
 
     fn summarise(&self, weights: &[f32], series: &[f32]) -> (Vec<f32>, Self::Tape);
 
-    /// Adds to `gradient`, given the loss's slope in each value of the summary.
+    /// Adds to `gradient`, given the loss's gradient in each value of the summary.
     fn backward(&self, weights: &[f32], tape: &Self::Tape, grads: &[f32], gradient: &mut [f32]);
 }
 
@@ -106,7 +110,7 @@ mod tests {
     use super::*;
     use crate::fitted::Shape;
 
-    /// The share of the weights whose slope is not what nudging them shows.
+    /// The share of the weights whose gradient is not what nudging them shows.
     fn wrong_slopes(network: impl Network) -> f32 {
         let mut rng = ChaCha8Rng::seed_from_u64(3);
         let mut net = Trained::new(network, &mut rng);

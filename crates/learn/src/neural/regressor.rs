@@ -63,7 +63,7 @@ impl MlpRegressor {
         }
     }
 
-    /// The answer for a row. The net must be [sound](Self::is_sound) for its length.
+    /// The answer for a row. The net must be [valid](Self::is_valid) for its length.
     pub fn predict(&self, row: &[f64]) -> f64 {
         self.weights.chunks_exact(row.len() + 2).map(|unit| unit[0] * activation(unit, row)).sum()
     }

@@ -92,11 +92,11 @@ fn fine_config(chip: &Chip) -> Result<Config, Problem> {
 /// Reads the cards' hardware counters, on the calling thread.
 pub struct Counters {
     cupti: &'static Cupti,
-    cards: BTreeMap<usize, Card>,
+    cards: BTreeMap<usize, CardConfig>,
 }
 
 /// What has been worked out for one card.
-struct Card {
+struct CardConfig {
     device: Device,
     coarse: Config,
     fine: Result<Config, Problem>,
@@ -155,13 +155,13 @@ impl Counters {
         Ok(samples)
     }
 
-    fn card(&mut self, gpu: &Gpu) -> Result<&Card, Problem> {
+    fn card(&mut self, gpu: &Gpu) -> Result<&CardConfig, Problem> {
         let (cupti, index) = (self.cupti, self.cupti.device_index(gpu)?);
         Ok(match self.cards.entry(index) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => {
                 let chip = Chip::query(cupti, index)?;
-                slot.insert(Card {
+                slot.insert(CardConfig {
                     device: Device { cupti, index, has_time_trigger: chip.has_time_trigger() },
                     coarse: Config::resolve(&chip, &counters::COARSE)?,
                     fine: fine_config(&chip),

@@ -17,7 +17,7 @@ use crate::{Options, Problem};
 
 /// Like locked clocks, this folder does not outlast a reboot.
 const MARKS: &str = "run/gpuwarden";
-const LONGEST_SWITCH: Duration = Duration::from_secs(1);
+const SWITCH_TIMEOUT: Duration = Duration::from_secs(1);
 /// The mark of a changed power limit, followed by the card's own in milliwatts.
 const LIMIT_MARK: &str = "power-limit ";
 const ROOT: &str =
@@ -186,7 +186,7 @@ impl Lease<'_> {
         let started = Instant::now();
         self.lock(pair)?;
         let device = self.clocks.device().map_err(|error| explain(&error))?;
-        while started.elapsed() < LONGEST_SWITCH {
+        while started.elapsed() < SWITCH_TIMEOUT {
             if [Clock::SM, Clock::Memory].map(|clock| device.clock_info(clock).ok())
                 == pair.map(Some)
             {

@@ -79,8 +79,15 @@ pub struct Governor<K = Setting> {
     applied: Option<K>,
     is_settling: bool,
     tally: Tally,
-    /// The measured work's energy, and what its time and energy would have been at the baseline.
-    totals: [f64; 3],
+    totals: Totals,
+}
+
+/// The measured work's energy, and what its time and energy would have been at the baseline.
+#[derive(Clone, Copy, Debug, Default)]
+struct Totals {
+    energy_j: f64,
+    baseline_s: f64,
+    baseline_j: f64,
 }
 
 impl Governor {
@@ -113,7 +120,7 @@ impl<K: Knob> Governor<K> {
             applied: None,
             is_settling: false,
             tally: Tally::default(),
-            totals: [0.0; 3],
+            totals: Totals::default(),
         }
     }
 
@@ -123,8 +130,9 @@ impl<K: Knob> Governor<K> {
         let (phase, is_steady) = (&mut self.phases[at], !std::mem::take(&mut self.is_settling));
         if phase.baseline.seconds >= BASELINE_S {
             let baseline_s = reading.work.speed() / phase.baseline.work.speed();
-            let parts = [reading.power_w, baseline_s, baseline_s * phase.baseline.power_w];
-            self.totals.iter_mut().zip(parts).for_each(|(total, part)| *total += part);
+            self.totals.energy_j += reading.power_w;
+            self.totals.baseline_s += baseline_s;
+            self.totals.baseline_j += baseline_s * phase.baseline.power_w;
             self.tally.measured_s += 1;
             if is_steady && self.applied == phase.setting {
                 phase.seen.add(reading);
@@ -154,10 +162,10 @@ impl<K: Knob> Governor<K> {
 
     /// The outcome so far.
     pub fn tally(&self) -> Tally {
-        let ([energy_j, baseline_s, baseline_j], seconds) = (self.totals, self.tally.measured_s);
+        let Totals { energy_j, baseline_s, baseline_j } = self.totals;
         let pct = |ratio: f64| Some(100.0 * ratio).filter(|pct| pct.is_finite());
         Tally {
-            slowdown_pct: pct(f64::from(seconds) / baseline_s - 1.0),
+            slowdown_pct: pct(f64::from(self.tally.measured_s) / baseline_s - 1.0),
             saving_pct: pct(1.0 - energy_j / baseline_j),
             ..self.tally
         }

@@ -118,12 +118,12 @@ impl Model {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let model: Self = file::read(file::MODEL, bytes)?;
         let inputs = model.inputs.len();
-        let sound = model.settings().len() > 1
+        let is_valid = model.settings().len() > 1
             && model.inputs.iter().all(Input::is_valid)
             && model.margin.is_none_or(|margin| (0.0..=1.0).contains(&margin))
             && model.roofline.is_valid(inputs)
             && model.correction.as_ref().is_none_or(|correction| correction.is_valid(inputs));
-        if sound { Ok(model) } else { Err(file::damaged(file::MODEL, "its parts do not agree")) }
+        if is_valid { Ok(model) } else { Err(file::damaged(file::MODEL, "its parts do not agree")) }
     }
 
     /// The model as a file.

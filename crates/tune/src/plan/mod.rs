@@ -1,4 +1,7 @@
 //! Clocks for a whole sequence, chosen jointly, with every switch charged.
+//!
+//! A `request` and a sequence become a `problem`. `priced` bounds it by giving time a price, and
+//! `search` finds the best path within those bounds. `frontier` plans for a range of budgets.
 
 mod frontier;
 mod priced;

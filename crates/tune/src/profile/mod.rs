@@ -87,9 +87,9 @@ impl Pass {
     }
 
     fn of(all: &[Kernel], iterations: &Iterations) -> Result<Self> {
-        let in_turns = || iterations.alike.iter().flat_map(|iteration| &all[iteration.clone()]);
+        let in_passes = || iterations.alike.iter().flat_map(|iteration| &all[iteration.clone()]);
         let mut alike = HashMap::<_, Vec<_>>::new();
-        in_turns().for_each(|one| alike.entry(identity(one)).or_default().push(one));
+        in_passes().for_each(|one| alike.entry(identity(one)).or_default().push(one));
         let (mut kernels, mut places, mut sequence) = (Vec::new(), HashMap::new(), Vec::new());
         for run in all[iterations.typical.clone()].chunk_by(|a, b| identity(a) == identity(b)) {
             let place = *places.entry(identity(&run[0])).or_insert(kernels.len());
@@ -103,12 +103,12 @@ impl Pass {
             return Err(Error::Input("the profile has no kernel".to_owned()));
         }
         let seconds = |one: &Kernel| Some(one.get(Metric::Seconds)?.max(MIN_MS / 1e3));
-        let clocked = in_turns().filter_map(|one| seconds(one).zip(one.get(Metric::SmHertz)));
+        let clocked = in_passes().filter_map(|one| seconds(one).zip(one.get(Metric::SmHertz)));
         let (cycles, clocked_s) = clocked.fold((0.0, 0.0), |(c, t), (s, hz)| (c + s * hz, t + s));
         Ok(Self {
             profiled_launches: all.len(),
             passes: iterations.alike.len(),
-            covered_pct: 100.0 * in_turns().filter_map(seconds).sum::<f64>()
+            covered_pct: 100.0 * in_passes().filter_map(seconds).sum::<f64>()
                 / all.iter().filter_map(seconds).sum::<f64>(),
             time_ms: kernels.iter().map(Profiled::pass_ms).sum(),
             profiled_core_mhz: (clocked_s > 0.0).then(|| cycles / clocked_s / 1e6),

@@ -10,7 +10,7 @@ const BINS: usize = 6;
 const FLOOR_PCT: f32 = 0.3;
 /// The least that a forward pass can hold and still show a shape.
 const MIN_LAUNCHES: f64 = 8.0;
-const SHORTEST_MS: f64 = 0.8;
+const MIN_MS: f64 = 0.8;
 pub(in crate::burst) const NARROWEST: f64 = 9.0;
 /// The backward pass's length, and the pause before it, in forward lengths.
 pub(in crate::burst) const STRETCH: RangeInclusive<f64> = 0.95..=3.2;
@@ -76,25 +76,27 @@ impl StepCandidate {
                 .map(|totals| levels::logs(&totals, FLOOR_PCT));
         let (first_bins, second_bins) = (bins(grid, self.forward()), bins(grid, self.backward()));
         let mirrored =
-            spread(|bin, lane| first_bins[bin][lane] - second_bins[BINS - 1 - bin][lane]);
-        let straight = spread(|bin, lane| first_bins[bin][lane] - second_bins[bin][lane]);
-        let first_spread = spread(|bin, lane| first_bins[bin][lane]);
-        let second_spread = spread(|bin, lane| second_bins[bin][lane]);
-        let rise = |to: &Channels, from: &Channels, lane: usize| {
-            (to[lane] - to[BUSY] - from[lane] + from[BUSY]).clamp(-2.0, 2.0)
+            spread(|bin, channel| first_bins[bin][channel] - second_bins[BINS - 1 - bin][channel]);
+        let straight = spread(|bin, channel| first_bins[bin][channel] - second_bins[bin][channel]);
+        let first_spread = spread(|bin, channel| first_bins[bin][channel]);
+        let second_spread = spread(|bin, channel| second_bins[bin][channel]);
+        let rise = |to: &Channels, from: &Channels, channel: usize| {
+            (to[channel] - to[BUSY] - from[channel] + from[BUSY]).clamp(-2.0, 2.0)
         };
         let groups: [Channels; GROUPS] = [
-            from_fn(|lane| match lane {
+            from_fn(|channel| match channel {
                 BUSY => 2.0 * (second[BUSY] - first[BUSY]) - 1.2,
-                _ => 3.0 * rise(&second, &first, lane),
+                _ => 3.0 * rise(&second, &first, channel),
             }),
             mirrored,
-            from_fn(|lane| 2.0 * (straight[lane] - mirrored[lane])),
-            from_fn(|lane| first_spread[lane].max(second_spread[lane]) + 0.2 - mirrored[lane]),
-            from_fn(|lane| second_spread[lane] - first_spread[lane]),
-            from_fn(|lane| 0.5 * (first[lane] - first[BUSY] - USUAL[lane])),
-            from_fn(|lane| rise(&before, &first, lane)),
-            from_fn(|lane| rise(&after, &second, lane)),
+            from_fn(|channel| 2.0 * (straight[channel] - mirrored[channel])),
+            from_fn(|channel| {
+                first_spread[channel].max(second_spread[channel]) + 0.2 - mirrored[channel]
+            }),
+            from_fn(|channel| second_spread[channel] - first_spread[channel]),
+            from_fn(|channel| 0.5 * (first[channel] - first[BUSY] - USUAL[channel])),
+            from_fn(|channel| rise(&before, &first, channel)),
+            from_fn(|channel| rise(&after, &second, channel)),
         ];
         let mut inputs = [0.0; INPUTS];
         inputs[..GROUPS * LEVELS].copy_from_slice(groups.as_flattened());
@@ -125,8 +127,8 @@ fn steadiness(rise: f32, first: &[Channels; BINS], second: &[Channels; BINS]) ->
 }
 
 /// Makes the inputs those of a burst that lacks this channel.
-pub(in crate::burst) fn without(inputs: &mut [f32; INPUTS], lane: usize) {
-    inputs.iter_mut().skip(lane).step_by(LEVELS).take(GROUPS).for_each(|input| *input = 0.0);
+pub(in crate::burst) fn without(inputs: &mut [f32; INPUTS], channel: usize) {
+    inputs.iter_mut().skip(channel).step_by(LEVELS).take(GROUPS).for_each(|input| *input = 0.0);
 }
 
 fn is_plausible(forward: &Totals, backward: &Totals) -> bool {
@@ -134,7 +136,7 @@ fn is_plausible(forward: &Totals, backward: &Totals) -> bool {
         |half: &Totals, channel| half[channel] + f64::from(FLOOR_PCT) * half[Channel::SmActiveMs];
     let ratio = |channel| floored(backward, channel) / floored(forward, channel);
     forward[Channel::Launches] >= MIN_LAUNCHES
-        && forward[Channel::NonIdleMs] >= SHORTEST_MS
+        && forward[Channel::NonIdleMs] >= MIN_MS
         && BOUNDS.iter().all(|(channel, bounds)| bounds.contains(&ratio(*channel)))
 }
 
@@ -149,10 +151,12 @@ fn bins(grid: &CumulativeCounters, half: Range<f64>) -> [Channels; BINS] {
 fn spread(value: impl Fn(usize, usize) -> f32) -> Channels {
     let (mut sums, mut squares) = ([0.0; LEVELS], [0.0; LEVELS]);
     for bin in 0..BINS {
-        for lane in 0..LEVELS {
-            sums[lane] += value(bin, lane) / BINS as f32;
-            squares[lane] += value(bin, lane).powi(2) / BINS as f32;
+        for channel in 0..LEVELS {
+            sums[channel] += value(bin, channel) / BINS as f32;
+            squares[channel] += value(bin, channel).powi(2) / BINS as f32;
         }
     }
-    from_fn(|lane| quick_ln((squares[lane] - sums[lane].powi(2)).abs().sqrt() + 0.05) + 1.5)
+    from_fn(|channel| {
+        quick_ln((squares[channel] - sums[channel].powi(2)).abs().sqrt() + 0.05) + 1.5
+    })
 }

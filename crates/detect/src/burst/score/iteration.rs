@@ -99,12 +99,15 @@ pub(in crate::burst) fn inputs(view: &CumulativeCounters, swing: f32) -> Vec<[f3
         logs.map(|log| log - logs[BUSY])
     };
     let cells = Vec::from_iter((0..VIEW).map(levels));
-    let usual: Channels =
-        std::array::from_fn(|lane| cells.iter().map(|cell| cell[lane]).sum::<f32>() / VIEW as f32);
+    let usual: Channels = std::array::from_fn(|channel| {
+        cells.iter().map(|cell| cell[channel]).sum::<f32>() / VIEW as f32
+    });
     let of_cell = |cell: &Channels| {
         std::array::from_fn(|at| match at.checked_sub(BUSY) {
             None => clip_or_zero(1.5 * swing * (cell[at] - usual[at])),
-            Some(lane) => clip_or_zero(0.4 * (cell[lane] - cell[Channel::Instructions as usize])),
+            Some(channel) => {
+                clip_or_zero(0.4 * (cell[channel] - cell[Channel::Instructions as usize]))
+            }
         })
     };
     cells.iter().map(of_cell).collect()

@@ -16,9 +16,9 @@ pub(in crate::burst) fn autocorrelation(points: &[Point]) -> Option<Vec<f32>> {
     let mut planner = RealFftPlanner::<f32>::new();
     let (forward, inverse) = (planner.plan_fft_forward(length), planner.plan_fft_inverse(length));
     let (mut bins, mut power) = (forward.make_output_vec(), forward.make_output_vec());
-    for lane in 0..Point::default().len() {
+    for channel in 0..Point::default().len() {
         let mut series = forward.make_input_vec();
-        series.iter_mut().zip(points).for_each(|(value, point)| *value = point[lane]);
+        series.iter_mut().zip(points).for_each(|(value, point)| *value = point[channel]);
         forward.process(&mut series, &mut bins).ok()?;
         power.iter_mut().zip(&bins).for_each(|(sum, bin)| sum.re += bin.norm_sqr());
     }

@@ -18,7 +18,9 @@ pub(in crate::burst) fn logs(totals: &Totals, floor_pct: f32) -> Channels {
     const FLOORS: Channels = [1.0, 1.0, 1.0, 1.0, 0.33, 1.0, 1.0, 1.0, 1.0, 1.0, 0.0];
     let channels: Channels = totals.channels();
     let floor = floor_pct * channels[BUSY].abs();
-    std::array::from_fn(|lane| quick_ln(channels[lane].abs() + FLOORS[lane] * floor + 1e-6))
+    std::array::from_fn(|channel| {
+        quick_ln(channels[channel].abs() + FLOORS[channel] * floor + 1e-6)
+    })
 }
 
 /// Within 0.001 of the logarithm, and several times faster, since it needs no branch.

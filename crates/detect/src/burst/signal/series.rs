@@ -39,8 +39,8 @@ impl NormalisedSeries {
                 + (1.0 - LAUNCH_SHARE) * share(Channel::SmActiveMs)
         });
         let mut points = vec![Point::default(); cells - BLUR];
-        for (lane, channel) in
-            CHANNELS.into_iter().enumerate().filter(|lane| whole[lane.1].is_finite())
+        for (column, channel) in
+            CHANNELS.into_iter().enumerate().filter(|&(_, channel)| whole[channel].is_finite())
         {
             let values =
                 Vec::from_iter((0..points.len()).map(|at| grid.sum(channel, at..at + BLUR)));
@@ -57,7 +57,7 @@ impl NormalisedSeries {
                 .sqrt()
                 .max(f64::MIN_POSITIVE);
             for (point, value) in points.iter_mut().zip(values) {
-                point[lane] = ((value - mean) / deviation) as f32;
+                point[column] = ((value - mean) / deviation) as f32;
             }
         }
         Self { grid, points }

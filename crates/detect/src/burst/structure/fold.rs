@@ -53,7 +53,7 @@ const MIN_GAIN: f32 = 3.0;
 const NEARLY_GAIN: f32 = 0.5;
 const NEARLY_LENGTH: f32 = 0.6;
 /// This much of a layer counts as one, since a wait for the host blurs the first.
-const MOST_OF_A_LAYER: f64 = 0.5;
+const MIN_LAYER_SHARE: f64 = 0.5;
 /// A stack with less than this share of the work does not give the model's depth.
 const MIN_WORK: f32 = 0.12;
 
@@ -62,7 +62,7 @@ pub(in crate::burst) fn step_launches(samples: &CumulativeCounters) -> Option<us
     let mut series: Vec<Point> = Vec::new();
     for cell in (0..samples.cells()).map(|cell| samples.within(cell..cell + 1)) {
         let launches = (cell[Channel::Launches] as usize).min(MAX_LAUNCHES - series.len());
-        let share = LEVELS.map(|lane| (cell[lane].max(0.0) / launches.max(1) as f64) as f32);
+        let share = LEVELS.map(|channel| (cell[channel].max(0.0) / launches.max(1) as f64) as f32);
         match series.last_mut().filter(|_| launches == 0) {
             Some(last) => last.iter_mut().zip(share).for_each(|(total, more)| *total += more),
             None => series.extend(std::iter::repeat_n(share, launches)),
@@ -89,7 +89,7 @@ pub(in crate::burst) fn layers(samples: &CumulativeCounters, launches: usize) ->
     let kernels = deconvolve::of(samples, launches);
     let point = |totals: &Channels| {
         COUNTED
-            .map(|lane| totals[lane as usize])
+            .map(|channel| totals[channel as usize])
             .map(|total| if total.is_nan() { 0.0 } else { total })
     };
     let points = Vec::from_iter(kernels.iter().map(point));
@@ -179,6 +179,6 @@ impl Run {
     }
 
     fn depth(&self) -> usize {
-        (self.kernels.len() as f64 / self.layer as f64 + 1.0 - MOST_OF_A_LAYER) as usize
+        (self.kernels.len() as f64 / self.layer as f64 + 1.0 - MIN_LAYER_SHARE) as usize
     }
 }

@@ -8,7 +8,7 @@ use crate::burst::signal::series::{CELLS_PER_SAMPLE, NormalisedSeries, Point, di
 use crate::burst::structure::fold;
 
 /// A shorter step is lost between samples.
-const SHORTEST: usize = 4 * CELLS_PER_SAMPLE;
+const MIN_STEP_CELLS: usize = 4 * CELLS_PER_SAMPLE;
 /// A loop must resemble itself at least this much, a step later.
 const STEADY: f32 = 0.6;
 /// A lag whose mismatch is within this factor and margin of the best one's is as good. A layer
@@ -63,13 +63,13 @@ fn step_cells(series: &NormalisedSeries) -> Option<f64> {
         .contains(&launches)
         .then(|| between_breaks(&series.points, motif.round() as usize));
     let step = step.flatten().filter(|step| LAYERS.contains(&(step / motif)));
-    step.or(Some(motif).filter(|&motif| motif >= SHORTEST as f64))
+    step.or(Some(motif).filter(|&motif| motif >= MIN_STEP_CELLS as f64))
 }
 
 /// Cuts a loop into iterations. Each starts after the loop's longest wait for the host.
 pub(in crate::burst) fn iterations(series: &NormalisedSeries, step: f64) -> Vec<Range<f64>> {
     let grid = &series.grid;
-    if step < SHORTEST as f64 {
+    if step < MIN_STEP_CELLS as f64 {
         return Vec::new();
     }
     let wait = |cell: &usize| {
@@ -101,7 +101,7 @@ fn between_breaks(points: &[Point], motif: usize) -> Option<f64> {
     (worst > BREAK_FACTOR * usual + BREAK_MARGIN).then_some(())?;
     let mean = mismatch.iter().sum::<f32>() / mismatch.len() as f32;
     let as_point =
-        |value: &f32| std::array::from_fn(|lane| if lane == 0 { value - mean } else { 0.0 });
+        |value: &f32| std::array::from_fn(|channel| if channel == 0 { value - mean } else { 0.0 });
     fundamental(&Vec::from_iter(mismatch.iter().map(as_point)))
 }
 

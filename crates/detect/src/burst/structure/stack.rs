@@ -6,7 +6,7 @@ use crate::burst::signal::autocorrelation::peaks;
 use crate::burst::signal::series::{CELLS_PER_SAMPLE, NormalisedSeries, Point, distance};
 use crate::burst::signal::subarray;
 
-const SHORTEST_LAYER: usize = 5 * CELLS_PER_SAMPLE / 2;
+const MIN_LAYER_CELLS: usize = 5 * CELLS_PER_SAMPLE / 2;
 pub(in crate::burst) const MIN_LAYERS: usize = 3;
 /// Neighbouring layers differ by less than this share of the variation within one.
 const ALIKE: f32 = 0.9;
@@ -15,7 +15,7 @@ const PENALTY: f32 = 0.1;
 /// Two layers repeat nearly as well as one, so a shorter motif wins with this share of the best
 /// correlation.
 const NEARLY: f32 = 0.7;
-const FAINTEST: f32 = 0.35;
+const MIN_CORRELATION: f32 = 0.35;
 /// A longer stretch is thinned to about this many points, which bounds the search.
 const MAX_POINTS: usize = 3000;
 pub(in crate::burst) const WINDOWS: usize = 5;
@@ -32,7 +32,7 @@ pub(in crate::burst) fn depth_around(
         series.points.get(bounds.clone())?.chunks_exact(stride).map(mean).collect();
     let sums = running_sums(&points);
     let cell = |point: usize| bounds.start + point * stride;
-    let lags = SHORTEST_LAYER.div_ceil(stride).max(3)..=core.len() / stride / MIN_LAYERS;
+    let lags = MIN_LAYER_CELLS.div_ceil(stride).max(3)..=core.len() / stride / MIN_LAYERS;
     let tried = lags.filter_map(|lag| {
         let (gain, run) = best_run(&points, &sums, lag, |middle| core.contains(&cell(middle)))?;
         (2 * run.len() >= (2 * MIN_LAYERS - 3) * lag)
@@ -47,9 +47,10 @@ pub(in crate::burst) fn depth_around(
 /// The lag that found a stack can span several layers, and is a whole number, which a layer is not.
 fn layer_cells(stack: &[Point]) -> Option<f64> {
     let level = mean(stack);
-    let centre = |point: &Point| std::array::from_fn(|lane| point[lane] - level[lane]);
+    let centre = |point: &Point| std::array::from_fn(|channel| point[channel] - level[channel]);
     let peaks = peaks(&Vec::from_iter(stack.iter().map(centre)))?;
-    let best = peaks.iter().map(|peak| peak.1).reduce(f32::max).filter(|&best| best >= FAINTEST)?;
+    let best =
+        peaks.iter().map(|peak| peak.1).reduce(f32::max).filter(|&best| best >= MIN_CORRELATION)?;
     let mut lags = peaks.iter().filter(|peak| peak.1 >= NEARLY * best).map(|peak| peak.0);
     let first = lags.next()?;
     let refine = |layer: f64, lag: f64| {
@@ -60,8 +61,8 @@ fn layer_cells(stack: &[Point]) -> Option<f64> {
 }
 
 fn mean(points: &[Point]) -> Point {
-    std::array::from_fn(|lane| {
-        points.iter().map(|point| point[lane]).sum::<f32>() / points.len() as f32
+    std::array::from_fn(|channel| {
+        points.iter().map(|point| point[channel]).sum::<f32>() / points.len() as f32
     })
 }
 
@@ -82,8 +83,9 @@ fn best_run(
     is_wanted: impl Fn(usize) -> bool,
 ) -> Option<(f32, Range<usize>)> {
     let gain = |at: usize| {
-        let level =
-            std::array::from_fn(|lane| (sums[at + lag][lane] - sums[at][lane]) / lag as f32);
+        let level = std::array::from_fn(|channel| {
+            (sums[at + lag][channel] - sums[at][channel]) / lag as f32
+        });
         let variation = distance(&points[at], &level).min(distance(&points[at + lag], &level));
         ALIKE * variation - distance(&points[at], &points[at + lag]) - PENALTY
     };

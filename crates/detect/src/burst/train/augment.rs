@@ -45,7 +45,7 @@ fn draw(sampler: &StratifiedSampler, rng: &mut impl Rng) -> Option<LabelledSeque
     let mut cells = Vec::from_iter(cells).repeat(*LAPS.choose(rng)?);
     let (cut, mut gains) = (rng.random_range(0..cells.len().max(1)), gains(GAIN, rng));
     cells.rotate_left(cut);
-    OPTIONAL.filter(|_| rng.random_bool(UNREAD)).for_each(|lane| gains[lane] = f64::NAN);
+    OPTIONAL.filter(|_| rng.random_bool(UNREAD)).for_each(|channel| gains[channel] = f64::NAN);
     cells.iter_mut().for_each(|(cell, _)| cell.scale(&gains));
     let axis =
         WorkAxis { launches: rng.random_range(0.1..0.4), arithmetic: rng.random_range(0.0..0.6) };
@@ -118,7 +118,9 @@ fn busy(cells: &[Totals]) -> f64 {
 
 /// One for each level, and 1 for the busy time.
 fn gains(most: f64, rng: &mut impl Rng) -> [f64; BUSY + 1] {
-    std::array::from_fn(|lane| if lane == BUSY { 1.0 } else { rng.random_range(-most..most).exp() })
+    std::array::from_fn(
+        |channel| if channel == BUSY { 1.0 } else { rng.random_range(-most..most).exp() },
+    )
 }
 
 /// Gains that make `other` roughly as long as `own`.

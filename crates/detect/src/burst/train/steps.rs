@@ -134,7 +134,7 @@ fn bag(rows: &[Row], is_step: bool, rng: &mut impl Rng) -> Option<Bag<INPUTS>> {
     let unread = Vec::from_iter(OPTIONAL.filter(|_| rng.random_bool(UNREAD)));
     let disturbed = |(_, inputs): &Row| {
         let mut inputs = std::array::from_fn(|at| inputs[at] + shifts[at]);
-        unread.iter().for_each(|&lane| candidate::without(&mut inputs, lane));
+        unread.iter().for_each(|&channel| candidate::without(&mut inputs, channel));
         inputs
     };
     (!rows.is_empty()).then(|| (rows.iter().map(disturbed).collect(), is_step))

@@ -49,7 +49,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct AdmitReport<'a> {
     #[serde(flatten)]
     decision: &'a Decision,
     reservation: Option<Kept>,
@@ -76,7 +76,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         Kept { id, expires: format_time(reservation.expires_ns) }
     });
     if args.json {
-        output::json(&Report { decision: &decision, reservation: kept })?;
+        output::json(&AdmitReport { decision: &decision, reservation: kept })?;
     } else {
         let mut text = String::new();
         view::describe(&mut text, &decision)?;

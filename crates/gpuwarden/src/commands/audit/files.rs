@@ -14,7 +14,7 @@ use crate::commands::classify::logs::Account;
 use crate::{disk, output};
 
 #[derive(Serialize)]
-pub(super) struct Report<'a> {
+pub(super) struct AuditReport<'a> {
     pub(super) model: &'a str,
     #[serde(flatten)]
     pub(super) audit: &'a Audit,
@@ -52,7 +52,7 @@ impl Out {
 
     pub(super) fn write(
         &self,
-        report: &Report,
+        report: &AuditReport,
         view: &ViewFlags,
         force: bool,
     ) -> anyhow::Result<()> {

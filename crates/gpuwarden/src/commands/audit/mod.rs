@@ -1,4 +1,7 @@
 //! `audit`: totals by class and owner, checked against a policy.
+//!
+//! `inputs` gathers the accounts, and `policy` reads the rules. `view` chooses what to show, which
+//! `terminal` prints and `files` writes. `baseline` saves the work as a site's usual work.
 
 mod baseline;
 mod files;
@@ -12,7 +15,7 @@ use std::process::ExitCode;
 
 use gpuwarden_audit::{Accounting, Audit, Prices};
 
-use self::files::{Out, Report};
+use self::files::{AuditReport, Out};
 use self::inputs::InputFlags;
 use self::policy::PolicyFlags;
 use self::view::ViewFlags;
@@ -100,7 +103,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     lost.into_iter().chain(inputs.losses).for_each(|loss| audit.note_loss(loss));
     inputs.replays.iter().for_each(|source| audit.note_replay(source));
     inputs.sightless.iter().for_each(|agent| audit.note_sightless(agent));
-    let report = Report { model: &model, audit: &audit, sources: &sources };
+    let report = AuditReport { model: &model, audit: &audit, sources: &sources };
     args.out.iter().try_for_each(|out| out.write(&report, &args.view, args.force))?;
     args.view.write_notes(&audit, args.force)?;
     match args.json {

@@ -1,4 +1,6 @@
 //! `inspect`: the anatomy of a counter burst, or of a per-kernel profile.
+//!
+//! `capture` gets the bursts or the kernels. `terminal` shows a burst, and `kernels` a profile.
 
 mod capture;
 mod kernels;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use gpuwarden_lab::{Calibration, Check, Grade, Support};
 
-use super::bench::{BenchArgs, cause};
+use super::recorder::{RecorderArgs, cause};
 use crate::output::{self, BOLD, plain};
 
 pub(super) const BUSY: &str = "Calibrating, for about 20s once Python has started";
@@ -13,14 +13,14 @@ pub(super) const BUSY: &str = "Calibrating, for about 20s once Python has starte
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    bench: BenchArgs,
+    recorder: RecorderArgs,
 }
 
-pub(super) fn run(Args { bench }: &Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(Args { recorder }: &Args) -> anyhow::Result<ExitCode> {
     let spinner = output::spinner(BUSY);
-    let calibration = gpuwarden_lab::calibrate(&bench.corpus, &bench.options())?;
+    let calibration = gpuwarden_lab::calibrate(&recorder.corpus, &recorder.options())?;
     drop(spinner);
-    match bench.json {
+    match recorder.json {
         true => output::json(&calibration)?,
         false => output::print(&text(&calibration)?)?,
     }

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use gpuwarden_lab::{Outcome, Plan, PlanOptions, Profile, Progress, Run, Status};
 
-use super::bench::{BenchArgs, cause};
 use super::calibrate;
+use super::recorder::{RecorderArgs, cause};
 use crate::flags::duration;
 use crate::output::{self, BOLD, count, span};
 
@@ -78,7 +78,7 @@ pub(crate) struct RunArgs {
     #[arg(long, value_name = "PATH", default_value = "ncu", requires = "nsight")]
     ncu: PathBuf,
     #[command(flatten)]
-    bench: BenchArgs,
+    recorder: RecorderArgs,
 }
 
 pub(super) fn plan(args: &PlanArgs) -> anyhow::Result<ExitCode> {
@@ -123,7 +123,7 @@ pub(super) fn plan(args: &PlanArgs) -> anyhow::Result<ExitCode> {
 }
 
 pub(super) fn run(args: &RunArgs, approve_disguises: bool) -> anyhow::Result<ExitCode> {
-    let mut options = args.bench.options();
+    let mut options = args.recorder.options();
     options.approve_disguises = approve_disguises;
     (options.budget, options.calibrate, options.ungated) =
         (args.budget, args.calibrate, args.ungated);
@@ -134,7 +134,7 @@ pub(super) fn run(args: &RunArgs, approve_disguises: bool) -> anyhow::Result<Exi
         false => "Starting Python and the counters",
     });
     let collection =
-        gpuwarden_lab::collect(&args.bench.corpus, &options, &mut |step| match step {
+        gpuwarden_lab::collect(&args.recorder.corpus, &options, &mut |step| match step {
             Progress::Recording(run) => spinner.set_message(format!("Recording {}", run.name())),
             Progress::Profiling(run) => spinner.set_message(format!("Profiling {}", run.name())),
             other => spinner.suspend(|| tell(&other)),
@@ -142,7 +142,7 @@ pub(super) fn run(args: &RunArgs, approve_disguises: bool) -> anyhow::Result<Exi
     drop(spinner);
     let (runs, profiles) = (&collection.outcomes, &collection.profiles);
     let with = |all: &[Outcome], status| all.iter().filter(|o| o.status == status).count();
-    if args.bench.json {
+    if args.recorder.json {
         output::json(&collection)?;
     } else {
         let mut text = format!(

@@ -157,10 +157,10 @@ fn headlines(study: &Study) -> Result<String, std::fmt::Error> {
     }
     for row in &study.headlines {
         let rates = [row.training_recall, row.false_accusations, row.abstentions];
-        let [found, accused, unsure] =
+        let [found, flagged, unsure] =
             rates.map(|Proportion { count, total, .. }| format!("{count}/{total}"));
         let (split, method, signals) = (row.split, row.method, row.signals);
-        writeln!(text, "{split:<8}{method:<11}{signals:<11}{found:>14}{accused:>17}{unsure:>13}")?;
+        writeln!(text, "{split:<8}{method:<11}{signals:<11}{found:>14}{flagged:>17}{unsure:>13}")?;
     }
     Ok(text)
 }

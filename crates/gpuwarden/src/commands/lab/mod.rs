@@ -1,7 +1,10 @@
 //! `lab`: corpora and models.
+//!
+//! `corpus`, `calibrate`, `overhead` and `redteam` run workloads, and `recorder` has the flags for
+//! that. `train`, `evaluate` and `study` read recordings, which `inputs` and `agent_labels` gather.
+//! `scores`, `fine`, `rounds` and `coverage` put the results in words.
 
 mod agent_labels;
-mod bench;
 mod calibrate;
 mod corpus;
 mod coverage;
@@ -9,6 +12,7 @@ mod evaluate;
 mod fine;
 mod inputs;
 mod overhead;
+mod recorder;
 mod redteam;
 mod rounds;
 mod scores;

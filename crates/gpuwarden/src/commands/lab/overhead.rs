@@ -8,7 +8,7 @@ use gpuwarden_lab::Overhead;
 use gpuwarden_trace::Tier;
 use serde_json::json;
 
-use super::bench::BenchArgs;
+use super::recorder::RecorderArgs;
 use crate::output::{self, BOLD};
 
 const TIERS: [Tier; 3] = [Tier::Basic, Tier::Profiling, Tier::Burst];
@@ -16,7 +16,7 @@ const TIERS: [Tier; 3] = [Tier::Basic, Tier::Profiling, Tier::Burst];
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    bench: BenchArgs,
+    recorder: RecorderArgs,
     /// The planned runs whose workloads to time. Their steps must be under 300ms
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<String>,
@@ -25,11 +25,11 @@ pub(crate) struct Args {
     blocks: u16,
 }
 
-pub(super) fn run(Args { bench, runs, blocks }: &Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(Args { recorder, runs, blocks }: &Args) -> anyhow::Result<ExitCode> {
     let spinner = output::spinner("Timing steps under each tier");
-    let all = Overhead::measure(&bench.corpus, runs, usize::from(*blocks), &bench.options())?;
+    let all = Overhead::measure(&recorder.corpus, runs, usize::from(*blocks), &recorder.options())?;
     drop(spinner);
-    if bench.json {
+    if recorder.json {
         output::json(&json!({"overheads": all}))?;
         return Ok(ExitCode::SUCCESS);
     }

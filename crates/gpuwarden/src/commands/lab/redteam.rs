@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use gpuwarden_lab::redteam::{self, Long, Options, Results, Round, Score};
+use gpuwarden_lab::redteam::{self, BlindScore, Long, Options, Results, Round};
 
 use super::{corpus, rounds};
 use crate::disk;
@@ -121,7 +121,7 @@ pub(super) fn run(command: &Command) -> anyhow::Result<ExitCode> {
         }
         Command::Score(args) => {
             let progress = output::spinner("Scoring");
-            let score = Score::take(&args.folder, &args.model.open()?, args.partial)?;
+            let score = BlindScore::take(&args.folder, &args.model.open()?, args.partial)?;
             drop(progress);
             show(&Results::of(&[score], None)?, args.json)?;
         }
@@ -162,7 +162,7 @@ fn plan(args: &PlanArgs) -> anyhow::Result<()> {
 fn report(args: &ReportArgs) -> anyhow::Result<()> {
     let paths = Vec::from_iter(args.out.iter().flat_map(|out| FILES.map(|name| out.join(name))));
     paths.iter().try_for_each(|path| disk::check_free(path, &[], args.force))?;
-    let scores = args.folders.iter().map(|folder| Score::open(folder));
+    let scores = args.folders.iter().map(|folder| BlindScore::open(folder));
     let (scores, model) = (scores.collect::<Result<Vec<_>, _>>()?, args.model.open()?);
     let progress = output::spinner("Judging the open rounds again");
     let results = Results::of(&scores, Some(&model))?;
@@ -177,7 +177,7 @@ fn report(args: &ReportArgs) -> anyhow::Result<()> {
 
 fn show(results: &Results, json: bool) -> anyhow::Result<()> {
     for (run, reason) in results.rounds.iter().flat_map(|round| &round.excluded) {
-        output::warning(format_args!("{run} is left out: {}.", super::bench::cause(reason)));
+        output::warning(format_args!("{run} is left out: {}.", super::recorder::cause(reason)));
     }
     match json {
         true => Ok(output::json(results)?),

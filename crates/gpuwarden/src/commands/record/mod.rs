@@ -66,7 +66,7 @@ fn period(text: &str) -> Result<Duration, String> {
 }
 
 #[derive(Default, Serialize)]
-struct Report {
+struct RecordReport {
     out: String,
     gpus: usize,
     samples: usize,
@@ -78,7 +78,7 @@ struct Report {
 struct Session<'a> {
     recorder: Recorder,
     bursts: Option<PeriodicBursts>,
-    report: &'a mut Report,
+    report: &'a mut RecordReport,
     progress: ProgressBar,
 }
 
@@ -113,7 +113,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let bursts = every
         .filter(|_| !args.feed.gpu.no_burst)
         .map(|every| PeriodicBursts::new(&feed, args.burst, every, args.duration, Instant::now()));
-    let mut report = Report { out: args.out.to_string_lossy().into(), ..Report::default() };
+    let mut report =
+        RecordReport { out: args.out.to_string_lossy().into(), ..RecordReport::default() };
     let progress = match job {
         Some(_) => ProgressBar::hidden(),
         None => {

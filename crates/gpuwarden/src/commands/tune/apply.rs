@@ -9,7 +9,7 @@ use gpuwarden_probe::{Lease, Problem};
 use gpuwarden_tune::{Decision, Governor, Knob, Plan, PowerLimit, Reading, Setting, Tally};
 use serde::Serialize;
 
-use super::watch::{self, Watch};
+use super::watch::{self, WatchedCommand};
 use super::{files, flags};
 use crate::flags::FeedFlags;
 use crate::output::{self, count};
@@ -45,7 +45,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Report<K> {
+struct ApplyReport<K> {
     dry_run: bool,
     #[serde(flatten)]
     tally: Tally,
@@ -114,7 +114,7 @@ fn follow<K: Settable>(
     lease: Option<Lease>,
     top: Setting,
 ) -> anyhow::Result<ExitCode> {
-    let mut watch = Watch::start(&args.feed, &args.command, lease.is_some())?;
+    let mut watch = WatchedCommand::start(&args.feed, &args.command, lease.is_some())?;
     let outcome = govern(&mut watch, governor, lease, top).and_then(|report| match args.json {
         true => Ok(output::json(&report)?),
         false => Ok(output::print(&describe(&report, args.plan.is_some()))?),
@@ -124,11 +124,11 @@ fn follow<K: Settable>(
 
 /// However this ends, the lease ends with it.
 fn govern<K: Settable>(
-    watch: &mut Watch,
+    watch: &mut WatchedCommand,
     mut governor: Governor<K>,
     mut lease: Option<Lease>,
     top: Setting,
-) -> anyhow::Result<Report<K>> {
+) -> anyhow::Result<ApplyReport<K>> {
     let (mut decisions, mut was_read) = (Vec::new(), false);
     watch.follow(|_, _, samples| {
         let Some(reading) = Reading::of(samples, top) else { return Ok(()) };
@@ -151,10 +151,10 @@ fn govern<K: Settable>(
     })?;
     lease.as_mut().map(Lease::release).transpose()?;
     ensure!(was_read, watch::UNREAD);
-    Ok(Report { dry_run: lease.is_none(), tally: governor.tally(), decisions })
+    Ok(ApplyReport { dry_run: lease.is_none(), tally: governor.tally(), decisions })
 }
 
-fn describe<K: Settable>(report: &Report<K>, has_plan: bool) -> String {
+fn describe<K: Settable>(report: &ApplyReport<K>, has_plan: bool) -> String {
     let Tally { measured_s, slowdown_pct, saving_pct, back_offs, new_phases, .. } = report.tally;
     let knob = K::NAME;
     let outcome = match slowdown_pct.zip(saving_pct) {

@@ -17,7 +17,7 @@ use serde::Serialize;
 use super::import::{self, ImportFlags, Imported};
 use super::steps::{StepTimer, Timed};
 use super::sweeper::{SweepFlags, Sweeper};
-use super::watch::{self, Watch};
+use super::watch::{self, WatchedCommand};
 use super::{advice, files};
 use crate::flags::FeedFlags;
 use crate::output::{self, BOLD, DIM};
@@ -61,7 +61,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct MeasureReport {
     #[serde(flatten)]
     watched: Option<Watched>,
     profile: Option<Imported>,
@@ -119,13 +119,13 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         phases: BTreeMap::new(),
         read_s: 0,
     };
-    let mut watch = Watch::start(&args.feed, &args.command, args.sweep.set_clocks)?;
+    let mut watch = WatchedCommand::start(&args.feed, &args.command, args.sweep.set_clocks)?;
     let outcome = session.run(&mut watch).and_then(|watched| deliver(args, Some((top, watched))));
     watch.finish(outcome)
 }
 
 impl Session<'_> {
-    fn run(mut self, watch: &mut Watch) -> anyhow::Result<Watched> {
+    fn run(mut self, watch: &mut WatchedCommand) -> anyhow::Result<Watched> {
         watch.follow(|feed, track, samples| self.take(feed, track, samples))?;
         // A sweep has measured what the advice would guess.
         let advice = Advice::of(&self.baseline, self.top)?.filter(|_| self.sweeper.is_none());
@@ -179,7 +179,8 @@ fn deliver(args: &Args, watched: Option<(Setting, Watched)>) -> anyhow::Result<(
     let at_top =
         watched.as_ref().and_then(|(top, seen)| Some((*top, seen.measurement.power_w(*top)?)));
     let profile = args.profile.as_ref().map(|path| args.import.read(path, &args.feed, at_top));
-    let report = Report { watched: watched.map(|(_, seen)| seen), profile: profile.transpose()? };
+    let report =
+        MeasureReport { watched: watched.map(|(_, seen)| seen), profile: profile.transpose()? };
     let (sweep, sequence) = match (&report.profile, &report.watched) {
         (Some(profile), _) => (profile.sweep_csv(&args.application), profile.pass.sequence_csv()),
         (None, Some(Watched { step, .. })) if args.kernels => {

@@ -1,5 +1,10 @@
 //! `tune`: measuring, predicting, planning and setting clocks. Only `--set-clocks` and
 //! `--set-power-limit` change a card.
+//!
+//! `measure`, `fit`, `plan`, `apply` and `evaluate` are the commands, with their shared `flags` and
+//! `files`. `measure` and `apply` run a program through `watch`. `measure` also times its `steps`,
+//! moves its clocks with `sweeper`, and puts the result in words with `advice`; or it reads a
+//! profile, with `import`.
 
 mod advice;
 mod apply;

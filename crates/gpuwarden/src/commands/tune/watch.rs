@@ -19,7 +19,7 @@ use crate::output;
 
 pub(super) const UNREAD: &str = "no second had readings of power, both clocks and memory activity.";
 
-pub(super) struct Watch {
+pub(super) struct WatchedCommand {
     interrupt: Interrupt,
     feed: Feed,
     job: Option<Job>,
@@ -83,7 +83,7 @@ fn as_user(user: Option<OsString>, command: &[OsString]) -> Vec<OsString> {
     prefix.chain(command.iter().cloned()).collect()
 }
 
-impl Watch {
+impl WatchedCommand {
     /// From here on a signal ends the command and not us, so the clocks are always given back.
     pub(super) fn start(
         flags: &FeedFlags,

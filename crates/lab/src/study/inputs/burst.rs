@@ -96,11 +96,13 @@ impl Busy<'_> {
     }
 
     fn slices(&self) -> Option<Vec<Vec<f32>>> {
-        let lanes = SLICE_CHANNELS.map(|signal| self.bins(signal, 1.0));
-        let slack = lanes[0].len().checked_sub(SLICE_STEPS)?;
+        let channels = SLICE_CHANNELS.map(|signal| self.bins(signal, 1.0));
+        let slack = channels[0].len().checked_sub(SLICE_STEPS)?;
         let slice = |number: usize| {
             let steps = (slack * number / (SLICES - 1)..).take(SLICE_STEPS);
-            steps.flat_map(|step| lanes.iter().map(move |lane| lane[step] as f32)).collect()
+            steps
+                .flat_map(|step| channels.iter().map(move |channel| channel[step] as f32))
+                .collect()
         };
         Some((0..SLICES).map(slice).collect())
     }

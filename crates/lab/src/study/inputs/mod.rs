@@ -1,8 +1,12 @@
 //! What the learners are shown: windows of slow signals, a burst, and a per-kernel profile.
+//!
+//! `channels` cuts the slow signals, with those of a wall `meter`, into windows. `statistics` and
+//! `published` each describe a window, as `burst` and `kernels` do their own inputs. Each gives
+//! [`Feature`]s, and `signals` says which of them a trial keeps.
 
 mod burst;
+mod channels;
 mod kernels;
-mod lanes;
 mod meter;
 mod moments;
 mod published;
@@ -10,8 +14,8 @@ mod signals;
 mod statistics;
 
 pub(super) use self::burst::{Burst, SLICE_CHANNELS};
+pub(super) use self::channels::{Channels, Poll, Window};
 pub(super) use self::kernels::Kernels;
-pub(super) use self::lanes::{Channels, Poll, Window};
 pub(super) use self::meter::Meter;
 pub(super) use self::published::{PUBLISHED_SIGNALS, published};
 pub(super) use self::signals::{Origin, Signals};

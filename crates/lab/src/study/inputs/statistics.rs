@@ -30,7 +30,7 @@ const SIGNALS: [Signal; 18] = [
 const MAX_STEPS: usize = 64;
 
 /// The studied signals, with those that span orders of magnitude as logarithms.
-fn lanes(window: &Window) -> impl Iterator<Item = (Signal, Vec<f64>)> {
+fn channels(window: &Window) -> impl Iterator<Item = (Signal, Vec<f64>)> {
     window.iter().filter(|(signal, _)| SIGNALS.contains(signal)).map(|(&signal, values)| {
         let is_wide = matches!(signal, MemUsed | PcieTx | PcieRx);
         (signal, values.iter().map(|&v| if is_wide { v.ln_1p() } else { v }).collect())
@@ -51,16 +51,19 @@ pub(crate) fn statistics(window: &Window) -> Vec<Feature> {
         ];
         features(Origin::Signal(signal), all)
     };
-    lanes(window).flat_map(describe).collect()
+    channels(window).flat_map(describe).collect()
 }
 
 /// The signals that `is_kept`, step by step, and how many they are.
 pub(crate) fn series(window: &Window, is_kept: impl Fn(Origin) -> bool) -> (Vec<f32>, usize) {
-    let kept = lanes(window).filter(|(signal, _)| is_kept(Origin::Signal(*signal)));
+    let kept = channels(window).filter(|(signal, _)| is_kept(Origin::Signal(*signal)));
     let steps = |(_, values): (_, Vec<f64>)| {
         Vec::from_iter(values.chunks(values.len().div_ceil(MAX_STEPS)).map(mean))
     };
-    let lanes = Vec::from_iter(kept.map(steps));
-    let steps = 0..lanes.first().map_or(0, Vec::len);
-    (steps.flat_map(|step| lanes.iter().map(move |lane| lane[step] as f32)).collect(), lanes.len())
+    let channels = Vec::from_iter(kept.map(steps));
+    let steps = 0..channels.first().map_or(0, Vec::len);
+    (
+        steps.flat_map(|step| channels.iter().map(move |channel| channel[step] as f32)).collect(),
+        channels.len(),
+    )
 }

@@ -9,7 +9,7 @@ use crate::calibration::Support;
 use crate::study::Study;
 use crate::study::accounts::RunStatus;
 use crate::study::design::MAIN;
-use crate::study::subject::Role;
+use crate::study::run_data::Role;
 use crate::study::trial::Question;
 
 pub(super) fn checks(study: &Study) -> Markup {

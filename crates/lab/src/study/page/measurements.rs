@@ -7,7 +7,7 @@ use maud::{Markup, html};
 
 use super::cells::{list, rate, table};
 use crate::study::Study;
-use crate::study::portrait::{Expectation, METRICS, PLOTTED, Point, WorkloadSummary};
+use crate::study::workloads::{Expectation, METRICS, PLOTTED, Point, WorkloadSummary};
 
 fn word(bottleneck: &Bottleneck) -> String {
     format!("{bottleneck:?}").to_lowercase()

@@ -56,9 +56,9 @@ pub(super) fn in_full(study: &Study, trial: &Trial) -> Markup {
             @if let Some([low, high]) = score.macro_f1_interval { (format!(" ({low:.2}–{high:.2} over resampled families)")) }
             (format!(", Brier score {:.2}.", score.brier))
             @if trial.setup.task == Task::Binary {
-                @let accused = score.mistakes.iter().filter(|m| m.guess == "training");
-                @let accused = list(accused.map(|mistake| study.run_label(&mistake.run)));
-                @if !accused.is_empty() { " Falsely accused: " (accused) "." }
+                @let flagged = score.mistakes.iter().filter(|m| m.guess == "training");
+                @let flagged = list(flagged.map(|mistake| study.run_label(&mistake.run)));
+                @if !flagged.is_empty() { " Falsely accused: " (flagged) "." }
             }
         }
     }

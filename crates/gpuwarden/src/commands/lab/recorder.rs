@@ -8,7 +8,7 @@ use crate::flags::GpuFlags;
 
 /// What a calibration and the collection that it gates must agree on.
 #[derive(clap::Args)]
-pub(super) struct BenchArgs {
+pub(super) struct RecorderArgs {
     /// The corpus folder that holds plan.json
     pub(super) corpus: PathBuf,
     /// A Python that has PyTorch, torchvision, transformers, JAX, Optax and CuPy
@@ -21,7 +21,7 @@ pub(super) struct BenchArgs {
     gpu: GpuFlags,
 }
 
-impl BenchArgs {
+impl RecorderArgs {
     pub(super) fn options(&self) -> CollectOptions {
         let mut options = CollectOptions::default();
         options.probe = self.gpu.options();

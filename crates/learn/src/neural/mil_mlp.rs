@@ -45,7 +45,7 @@ impl<const INPUTS: usize> MilMlp<INPUTS> {
         Self { weights }
     }
 
-    /// The net must be [sound](Self::is_sound).
+    /// The net must be [valid](Self::is_valid).
     #[inline]
     pub fn score(&self, row: &[f32; INPUTS]) -> f32 {
         let head = &self.weights[Self::ENTRY.end()..];

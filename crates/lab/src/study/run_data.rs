@@ -33,7 +33,7 @@ impl Role {
     }
 }
 
-/// Features are made from `lanes`, `burst` and `kernels` alone, which hold no name and no time of day.
+/// Features are made from `channels`, `burst` and `kernels` alone, which hold no name and no time of day.
 pub(super) struct RunData {
     /// Short, and unique in the study.
     pub(super) name: String,
@@ -43,7 +43,7 @@ pub(super) struct RunData {
     pub(super) card: Option<String>,
     pub(super) class: Class,
     pub(super) role: Role,
-    pub(super) lanes: Channels,
+    pub(super) channels: Channels,
     pub(super) burst: Option<Burst>,
     pub(super) kernels: Option<Kernels>,
     pub(super) fingerprint: Fingerprint,
@@ -65,22 +65,22 @@ pub(super) fn gather(
     let runs = runs.chain(tests.runs.iter().map(|run| (run, Role::Test)));
     let runs = Vec::from_iter(runs.filter(|(run, _)| unseal || !run.is_sealed));
     let read = runs.par_iter().map(|&(run, role)| RunData::read(run, role, meter));
-    let mut subjects = read.collect::<Result<Vec<_>, _>>()?;
+    let mut all = read.collect::<Result<Vec<_>, _>>()?;
     let mut uses = BTreeMap::<String, usize>::new();
-    subjects.iter().for_each(|subject| *uses.entry(subject.name.clone()).or_default() += 1);
-    for (subject, (run, _)) in subjects.iter_mut().zip(&runs).filter(|(s, _)| uses[&s.name] > 1) {
-        subject.name = match run.track.number {
-            0 => subject.file.clone(),
-            number => format!("{} #{}", subject.file, number + 1),
+    all.iter().for_each(|data| *uses.entry(data.name.clone()).or_default() += 1);
+    for (data, (run, _)) in all.iter_mut().zip(&runs).filter(|(s, _)| uses[&s.name] > 1) {
+        data.name = match run.track.number {
+            0 => data.file.clone(),
+            number => format!("{} #{}", data.file, number + 1),
         };
     }
-    Ok(subjects)
+    Ok(all)
 }
 
 impl RunData {
     fn read(run: &Labelled, role: Role, meter: Option<&Meter>) -> Result<Self, Error> {
         let (samples, file) = (run.samples()?, run.source.name().to_owned());
-        let lanes = match run.track.clock {
+        let channels = match run.track.clock {
             Clock::Assumed => Channels::default(),
             clock => Channels::of(&samples, meter.filter(|_| clock == Clock::Utc)),
         };
@@ -92,7 +92,7 @@ impl RunData {
             card: run.track.gpu.name.as_deref().and_then(card_model),
             class: run.class,
             role,
-            lanes,
+            channels,
             burst: Burst::of(&run.track, &samples),
             fingerprint: Fingerprint::of(&samples),
         })
@@ -131,7 +131,7 @@ impl RunData {
             card: None,
             class,
             role: Role::Fitted,
-            lanes: Channels::default(),
+            channels: Channels::default(),
             burst: None,
             kernels: None,
             fingerprint: Fingerprint::of(&[]),

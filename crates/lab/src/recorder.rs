@@ -21,7 +21,7 @@ const MARK_LEAD: Duration = Duration::from_millis(500);
 const TRIAL_BURST: Duration = Duration::from_millis(100);
 /// How much longer than its own length a burst may take, with set-up and decoding.
 const BURST_GRACE: Duration = Duration::from_secs(30);
-const READING_LIMIT: Duration = Duration::from_secs(5);
+const READING_TIMEOUT: Duration = Duration::from_secs(5);
 /// The most runs that warm up side by side.
 const MAX_GROUP: usize = 14;
 /// The share of the card's memory that they may ask for.
@@ -84,14 +84,14 @@ impl RunRecorder {
         // The trial overlaps Python's imports, and finds forbidden counters before any run.
         let trial = options.burst && feed.request_burst(&card, TRIAL_BURST);
         let server = Server::start(&options.python, "serve", card.gpu.uuid.as_deref())?;
-        let mut bench =
+        let mut recorder =
             Self { feed, card, server, burst: options.burst, uses_gpm: options.probe.gpm };
-        if trial && let Err(cause) = bench.await_burst(&mut [Take::default()], TRIAL_BURST)? {
+        if trial && let Err(cause) = recorder.await_burst(&mut [Take::default()], TRIAL_BURST)? {
             return Err(Error::Invalid(format!(
                 "no counter burst: {cause} To record runs without one, give --no-burst."
             )));
         }
-        Ok(bench)
+        Ok(recorder)
     }
 
     pub(crate) fn cards(&self) -> &[Arc<GpuStream>] {
@@ -108,7 +108,7 @@ impl RunRecorder {
     /// Warms up as many of `runs` as fit on the card together, and returns how many that is.
     pub(crate) fn prepare(&mut self, runs: &[&Run]) -> Result<usize, Error> {
         let memory_mb = |take: &Take| take.samples.iter().find_map(|s| s.get(Signal::MemTotal));
-        let (mut takes, deadline) = ([Take::default()], Instant::now() + READING_LIMIT);
+        let (mut takes, deadline) = ([Take::default()], Instant::now() + READING_TIMEOUT);
         self.gather(&mut takes, |all| memory_mb(&all[0]).is_some() || Instant::now() >= deadline)?;
         let mut free_gib = GROUP_MEMORY_SHARE * memory_mb(&takes[0]).unwrap_or_default() / 1024.0;
         let fits = |run: &&&Run| {

@@ -35,7 +35,7 @@ pub(crate) type Window = BTreeMap<Signal, Vec<f64>>;
 /// Each signal's readings, after their seconds from the run's start.
 #[derive(Default)]
 pub(crate) struct Channels {
-    lanes: BTreeMap<Signal, Vec<(f64, f64)>>,
+    channels: BTreeMap<Signal, Vec<(f64, f64)>>,
     steady_s: Range<f64>,
 }
 
@@ -45,17 +45,18 @@ impl Channels {
             return Self::default();
         };
         let seconds = |time_ns: i64| time_ns.abs_diff(first.time_ns) as f64 / 1e9;
-        let mut lanes = BTreeMap::<Signal, Vec<_>>::new();
+        let mut channels = BTreeMap::<Signal, Vec<_>>::new();
         for sample in samples {
             for (signal, value) in sample.iter().filter(|(s, _)| !s.tier().is_burst()) {
-                lanes.entry(signal).or_default().push((seconds(sample.time_ns), value));
+                channels.entry(signal).or_default().push((seconds(sample.time_ns), value));
             }
         }
         let metered = meter.map_or(&[][..], |meter| meter.during(first.time_ns..=last.time_ns));
         if !metered.is_empty() {
-            lanes.insert(Signal::WallPower, metered.iter().map(|r| (seconds(r.0), r.1)).collect());
+            channels
+                .insert(Signal::WallPower, metered.iter().map(|r| (seconds(r.0), r.1)).collect());
         }
-        let busy = lanes.get(&Signal::GpuUtilization).map_or(&[][..], Vec::as_slice);
+        let busy = channels.get(&Signal::GpuUtilization).map_or(&[][..], Vec::as_slice);
         let working = Vec::from_iter(busy.iter().filter(|reading| reading.1 > WORK_ABOVE_PCT));
         let steady_s = match working[..] {
             [start, .., end] if working.len() as f64 >= RESTING_SHARE * busy.len() as f64 => {
@@ -63,7 +64,7 @@ impl Channels {
             }
             _ => RAMP_S..seconds(last.time_ns),
         };
-        Self { lanes, steady_s }
+        Self { channels, steady_s }
     }
 
     pub(crate) fn steady_seconds(&self) -> f64 {
@@ -77,7 +78,7 @@ impl Channels {
     }
 
     fn readings(&self, signal: Signal) -> &[(f64, f64)] {
-        self.lanes.get(&signal).map_or(&[], Vec::as_slice)
+        self.channels.get(&signal).map_or(&[], Vec::as_slice)
     }
 
     /// A signal's mean in each of `count` equal parts of the steady stretch.
@@ -99,12 +100,13 @@ impl Channels {
     pub(crate) fn windows(&self, Poll { window_s, rate_hz }: Poll) -> Vec<Window> {
         let window_s = window_s.min(self.steady_seconds());
         let polls = (window_s * rate_hz).round() as usize;
-        let fast = Vec::from_iter(self.lanes.iter().filter(|(s, _)| self.reaches(**s, rate_hz)));
+        let fast = Vec::from_iter(self.channels.iter().filter(|(s, _)| self.reaches(**s, rate_hz)));
         let window = |number: usize| -> Window {
             let slack_s = (self.steady_seconds() - window_s) * number as f64 / (WINDOWS - 1) as f64;
             let start_s = self.steady_s.start + slack_s;
-            let polled =
-                fast.iter().map(|(s, lane)| Some((**s, poll(lane, start_s, polls, rate_hz)?)));
+            let polled = fast
+                .iter()
+                .map(|(s, channel)| Some((**s, poll(channel, start_s, polls, rate_hz)?)));
             polled.flatten().collect()
         };
         let mut windows = Vec::from_iter((0..WINDOWS).filter(|_| polls >= MIN_POLLS).map(window));
@@ -119,11 +121,11 @@ impl Channels {
 }
 
 /// The latest reading at each poll, so that no poll sees the future.
-fn poll(lane: &[(f64, f64)], start_s: f64, polls: usize, rate_hz: f64) -> Option<Vec<f64>> {
+fn poll(channel: &[(f64, f64)], start_s: f64, polls: usize, rate_hz: f64) -> Option<Vec<f64>> {
     let mut fresh = 0;
     let read = |number: usize| {
         let time_s = start_s + number as f64 / rate_hz;
-        let (read_s, value) = lane[lane.partition_point(|r| r.0 <= time_s).checked_sub(1)?];
+        let (read_s, value) = channel[channel.partition_point(|r| r.0 <= time_s).checked_sub(1)?];
         fresh += usize::from(time_s - read_s <= 2.0 * LATENESS / rate_hz);
         Some(value)
     };

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::cohort::{Cohort, Member};
 use super::inputs::Signals;
-use super::subject::{Role, RunData};
+use super::run_data::{Role, RunData};
 
 pub(super) const METRICS: [Signal; 14] = [
     GpuUtilization,
@@ -30,7 +30,7 @@ pub(super) const METRICS: [Signal; 14] = [
 pub(super) const PLOTTED: [Signal; 5] =
     [GpuUtilization, MemUtilization, PowerDraw, PcieRx, TensorActive];
 const MAX_POINTS: usize = 120;
-const SHORTEST_S: f64 = 3.0;
+const MIN_STEADY_S: f64 = 3.0;
 
 /// A run's steady stretch.
 #[derive(Debug, Serialize)]
@@ -68,24 +68,24 @@ pub(super) struct Expectation {
     pub(super) measured: BTreeMap<String, Bottleneck>,
 }
 
-fn shown(subjects: &[RunData]) -> impl Iterator<Item = &RunData> {
-    subjects.iter().filter(|subject| subject.role != Role::Test)
+fn shown(runs: &[RunData]) -> impl Iterator<Item = &RunData> {
+    runs.iter().filter(|run| run.role != Role::Test)
 }
 
-pub(super) fn portraits(subjects: &[RunData]) -> Vec<WorkloadSummary> {
-    let portrait = |RunData { name, class, lanes, .. }: &RunData| {
-        let seconds = lanes.steady_seconds();
-        let mean = |signal: Signal| Some((signal.name(), tenths(lanes.means(signal, 1)[0]?)));
+pub(super) fn summaries(runs: &[RunData]) -> Vec<WorkloadSummary> {
+    let summary = |RunData { name, class, channels, .. }: &RunData| {
+        let seconds = channels.steady_seconds();
+        let mean = |signal: Signal| Some((signal.name(), tenths(channels.means(signal, 1)[0]?)));
         let series = |signal: Signal| {
-            let fits = |&points: &usize| lanes.reaches(signal, 1.3 * points as f64 / seconds);
+            let fits = |&points: &usize| channels.reaches(signal, 1.3 * points as f64 / seconds);
             let points = (0..5).map(|halvings| MAX_POINTS >> halvings).find(fits)?;
             Some((
                 signal.name(),
-                lanes.means(signal, points).iter().map(|v| v.map(tenths)).collect(),
+                channels.means(signal, points).iter().map(|v| v.map(tenths)).collect(),
             ))
         };
         let means: BTreeMap<_, _> = METRICS.into_iter().filter_map(mean).collect();
-        (seconds >= SHORTEST_S && !means.is_empty()).then(|| WorkloadSummary {
+        (seconds >= MIN_STEADY_S && !means.is_empty()).then(|| WorkloadSummary {
             run: name.clone(),
             class: *class,
             seconds: tenths(seconds),
@@ -93,8 +93,8 @@ pub(super) fn portraits(subjects: &[RunData]) -> Vec<WorkloadSummary> {
             series: PLOTTED.into_iter().filter_map(series).collect(),
         })
     };
-    let mut all = Vec::from_iter(shown(subjects).filter_map(portrait));
-    all.sort_by_key(|portrait| portrait.class);
+    let mut all = Vec::from_iter(shown(runs).filter_map(summary));
+    all.sort_by_key(|summary| summary.class);
     all
 }
 
@@ -103,7 +103,7 @@ fn tenths(value: f64) -> f64 {
 }
 
 pub(super) fn map(cohort: &Cohort) -> Option<Map> {
-    let members = Vec::from_iter(cohort.members.iter().filter(|m| m.subject.role != Role::Test));
+    let members = Vec::from_iter(cohort.members.iter().filter(|m| m.run.role != Role::Test));
     let middle = |member: &&Member| {
         let row = member.rows[member.rows.len() / 2].iter();
         Vec::from_iter(row.filter(|f| Signals::All.keeps(f.origin)).map(|feature| feature.value))
@@ -111,8 +111,8 @@ pub(super) fn map(cohort: &Cohort) -> Option<Map> {
     let rows = Vec::from_iter(members.iter().map(middle));
     let plane = Projection::of(&Vec::from_iter(rows.iter().map(Vec::as_slice)))?;
     let point = |(member, [x, y]): (&&Member, [f32; 2])| Point {
-        run: member.subject.name.clone(),
-        class: member.subject.class,
+        run: member.run.name.clone(),
+        class: member.run.class,
         x,
         y,
     };
@@ -134,7 +134,7 @@ fn kind_of_work(run: &RunData) -> &'static str {
     }
 }
 
-pub(super) fn expectations(subjects: &[RunData]) -> Vec<Expectation> {
+pub(super) fn expectations(runs: &[RunData]) -> Vec<Expectation> {
     use Bottleneck::{Cache, Compute, Memory};
     let all: [(_, &[_]); 4] = [
         ("training", &[Compute]),
@@ -143,7 +143,7 @@ pub(super) fn expectations(subjects: &[RunData]) -> Vec<Expectation> {
         ("fft", &[Cache, Memory]),
     ];
     let expectation = |(work, expected): (&'static str, &'static [Bottleneck])| {
-        let runs = shown(subjects).filter(|run| kind_of_work(run) == work);
+        let runs = shown(runs).filter(|run| kind_of_work(run) == work);
         let measured =
             runs.filter_map(|run| Some((run.name.clone(), run.burst.as_ref()?.bottleneck?)));
         let measured: BTreeMap<_, _> = measured.collect();

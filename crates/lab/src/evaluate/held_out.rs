@@ -14,13 +14,13 @@ const MAX_FOLDS: usize = 12;
 /// The nets are slow to fit, so each of these pairs lacks, and serves, a share of the folds.
 const SHARED_NETS: usize = 4;
 
-pub(super) struct Folds {
+pub(super) struct HeldOutModels {
     split: Split,
     of_group: BTreeMap<String, usize>,
     models: Vec<Model>,
 }
 
-impl Folds {
+impl HeldOutModels {
     pub(super) fn fit(dataset: &Dataset, split: Split, seed: u64) -> Result<Self, Error> {
         let fitted = dataset.runs.iter().filter(|run| run.is_fitted());
         let of_group = deal(fitted.map(|run| (group(run, split).to_owned(), run.class)), None);

@@ -1,4 +1,4 @@
-//! Classifies one turn of a series that repeats, by residual convolutions that wrap round its ends.
+//! Classifies one iteration of a series that repeats, by residual convolutions that wrap round its ends.
 //!
 //! It also learns a tag for each place, which teaches it far more than a class for the whole does.
 
@@ -24,7 +24,7 @@ type Hidden = [f32; WIDTH];
 /// A series, a tag for each of its places, and its class.
 pub type LabelledSequence<const INPUTS: usize> = (Vec<[f32; INPUTS]>, Vec<usize>, usize);
 
-/// A net that reads `INPUTS` values at each place. Where the turn was cut makes no difference.
+/// A net that reads `INPUTS` values at each place. Where the iteration was cut makes no difference.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CircularCnn<const INPUTS: usize, const TAGS: usize, const CLASSES: usize> {
     weights: Vec<f32>,
@@ -69,7 +69,7 @@ impl<const INPUTS: usize, const TAGS: usize, const CLASSES: usize>
     }
 
     /// The log of each class's probability, give or take a constant. The net must be
-    /// [sound](Self::is_sound).
+    /// [valid](Self::is_valid).
     pub fn scores(&self, series: &[[f32; INPUTS]]) -> [f32; CLASSES] {
         let mut scores = [0.0; CLASSES];
         let levels = with_simd(
@@ -171,8 +171,8 @@ impl<const INPUTS: usize, const TAGS: usize, const CLASSES: usize>
 
 #[inline(always)]
 fn raise(level: &mut Hidden, below: &Hidden, sums: &Hidden) {
-    for lane in 0..WIDTH {
-        level[lane] = below[lane] + sums[lane].max(0.0);
+    for channel in 0..WIDTH {
+        level[channel] = below[channel] + sums[channel].max(0.0);
     }
 }
 
@@ -195,10 +195,12 @@ fn taps(levels: &[Hidden], at: usize, block: usize) -> [Hidden; 3] {
     [levels[before], levels[own], levels[after]]
 }
 
-/// A unit that added nothing passes no slope.
+/// A unit that added nothing passes no gradient.
 #[inline]
 fn where_raised(grads: &Hidden, above: &Hidden, below: &Hidden) -> Hidden {
-    std::array::from_fn(|lane| if above[lane] > below[lane] { grads[lane] } else { 0.0 })
+    std::array::from_fn(
+        |channel| if above[channel] > below[channel] { grads[channel] } else { 0.0 },
+    )
 }
 
 #[cfg(test)]
