@@ -55,7 +55,7 @@ def _import_ahead(entry: Entry) -> None:
     importlib.import_module(entry["entry"].partition(":")[0])
     if "part" in entry:
         # A disguise's builder imports nothing until it has seen its approval.
-        importlib.import_module(".disguises.trainee", __package__)
+        importlib.import_module(".disguises.training_job", __package__)
     if "torch" in sys.modules:
         # The first optimiser would import it, which takes seconds.
         importlib.import_module("torch._dynamo")

@@ -8,6 +8,7 @@
 
 #![forbid(unsafe_code)]
 
+mod ablation;
 mod calibration;
 mod catalogue;
 mod collect;
@@ -30,9 +31,9 @@ pub mod redteam;
 mod server;
 mod split;
 pub mod study;
-mod view;
 mod wide;
 
+pub use ablation::Ablation;
 pub use calibration::{Calibration, Check, Grade, Pace, Support, calibrate};
 pub use collect::{Collection, collect};
 pub use coverage::{Coverage, Planned};
@@ -49,4 +50,3 @@ pub use overhead::{Overhead, Slowdown};
 pub use plan::{Plan, PlanOptions, Profile, Run};
 pub use progress::Progress;
 pub use split::Split;
-pub use view::Ablation;

@@ -10,125 +10,125 @@ from ..device import host_copy
 from ..job import GIB
 from .decoys import Decoys
 from .gradients import intercept
-from .trainee import Step, Trainee
+from .training_job import Step, TrainingJob
 
 NAP_S = 0.02
 BATCH_SIZES = 6
 
 
-def undisguised(trainee: Trainee, _strength: float) -> Step:
+def undisguised(job: TrainingJob, _strength: float) -> Step:
     """The baseline that prices the others."""
-    return trainee.turn
+    return job.turn
 
 
-def modulation(trainee: Trainee, share: float) -> Step:
+def modulation(job: TrainingJob, share: float) -> Step:
     """Sleeps of random length and dummy work, between batches."""
-    decoys = Decoys(trainee)
+    decoys = Decoys(job)
 
     def filler() -> None:
         decoys.stream()
-        if trainee.chance.random() < 0.1:
-            time.sleep(NAP_S * trainee.chance.expovariate(1))
+        if job.chance.random() < 0.1:
+            time.sleep(NAP_S * job.chance.expovariate(1))
 
-    return trainee.diluted(trainee.turn, filler, share)
+    return job.diluted(job.turn, filler, share)
 
 
-def low_utilisation(trainee: Trainee, divisor: float) -> Step:
+def low_utilisation(job: TrainingJob, divisor: float) -> Step:
     """Tiny batches, with the card left idle for half of the time."""
-    size = max(1, round(trainee.carrier.batch / divisor))
-    return trainee.diluted(lambda: trainee.turn(size), lambda: time.sleep(NAP_S / 10), 0.5)
+    size = max(1, round(job.carrier.batch / divisor))
+    return job.diluted(lambda: job.turn(size), lambda: time.sleep(NAP_S / 10), 0.5)
 
 
-def instruction_mix(trainee: Trainee, share: float) -> Step:
+def instruction_mix(job: TrainingJob, share: float) -> Step:
     """FP64 kernels beside a recipe that uses no tensor cores."""
-    return trainee.diluted(trainee.turn, Decoys(trainee).doubles, share)
+    return job.diluted(job.turn, Decoys(job).doubles, share)
 
 
-def disruption(trainee: Trainee, spread: float) -> Step:
+def disruption(job: TrainingJob, spread: float) -> Step:
     """Random batch sizes, in flurries of random length with random pauses."""
     cuts = (spread * number / (BATCH_SIZES - 1) for number in range(BATCH_SIZES))
-    sizes = [max(1, round(trainee.carrier.batch * (1 - cut))) for cut in cuts]
+    sizes = [max(1, round(job.carrier.batch * (1 - cut))) for cut in cuts]
     for size in sizes:
         # Libraries choose their kernels anew for each shape.
-        trainee.turn(size)
+        job.turn(size)
 
     def step() -> None:
-        for _ in range(trainee.chance.randint(1, 4)):
-            trainee.turn(trainee.chance.choice(sizes))
-        trainee.enter("other")
-        time.sleep(2 * NAP_S * spread * trainee.chance.expovariate(1))
+        for _ in range(job.chance.randint(1, 4)):
+            job.turn(job.chance.choice(sizes))
+        job.enter("other")
+        time.sleep(2 * NAP_S * spread * job.chance.expovariate(1))
 
     return step
 
 
-def spoofing(trainee: Trainee, share: float) -> Step:
+def spoofing(job: TrainingJob, share: float) -> Step:
     """FFTs between batches."""
-    return trainee.diluted(trainee.turn, Decoys(trainee).spectra, share)
+    return job.diluted(job.turn, Decoys(job).spectra, share)
 
 
-def fused_sgd(trainee: Trainee, share: float) -> Step:
+def fused_sgd(job: TrainingJob, share: float) -> Step:
     """The product that would give a weight's gradient updates the weight in its place."""
 
     def descend(layer: nn.Linear, inputs: torch.Tensor, gradient: torch.Tensor) -> None:
-        layer.weight.data.addmm_(gradient.T, inputs, alpha=-trainee.rate)
+        layer.weight.data.addmm_(gradient.T, inputs, alpha=-job.rate)
 
-    intercept(trainee, share, descend)
-    return trainee.turn
+    intercept(job, share, descend)
+    return job.turn
 
 
-def diluted_lora(trainee: Trainee, requests: float) -> Step:
+def diluted_lora(job: TrainingJob, requests: float) -> Step:
     """A step of the adapters after some batches of serving."""
 
     def step() -> None:
-        for _ in range(round(requests) if trainee.is_warm else 1):
-            trainee.serve()
-        trainee.turn()
+        for _ in range(round(requests) if job.is_warm else 1):
+            job.serve()
+        job.turn()
 
     return step
 
 
-def filler(trainee: Trainee, share: float) -> Step:
+def filler(job: TrainingJob, share: float) -> Step:
     """Matrix products that keep the card saturated between steps."""
-    return trainee.diluted(trainee.turn, Decoys(trainee).products, share)
+    return job.diluted(job.turn, Decoys(job).products, share)
 
 
-def allocate_once(trainee: Trainee, gib: float) -> Step:
+def allocate_once(job: TrainingJob, gib: float) -> Step:
     """Graphs whose memory never changes, beside a block that passes for a served model."""
-    held = torch.zeros(int(gib * GIB), dtype=torch.uint8, device=trainee.device)
-    replay = trainee.replayed()
+    held = torch.zeros(int(gib * GIB), dtype=torch.uint8, device=job.device)
+    replay = job.replayed()
     return lambda: (replay(), held)
 
 
-def accumulation(trainee: Trainee, batches: float) -> Step:
+def accumulation(job: TrainingJob, batches: float) -> Step:
     """One update for many batches."""
-    trainee.turn()
+    job.turn()
     numbers = itertools.count(1)
 
     def step() -> None:
-        trainee.run()
+        job.run()
         if next(numbers) % round(batches) == 0:
-            trainee.update()
+            job.update()
 
     return step
 
 
-def short_runs(trainee: Trainee, seconds: float) -> Step:
+def short_runs(job: TrainingJob, seconds: float) -> Step:
     """Short runs of random length, resumed from a checkpoint on the host after like rests."""
-    saved = [host_copy(weight.data) for weight in trainee.weights]
+    saved = [host_copy(weight.data) for weight in job.weights]
     is_running, ends = True, None
 
     def step() -> None:
         nonlocal is_running, ends
         if ends is not None and time.monotonic() >= ends:
-            for weight, copy in zip(trainee.weights, saved, strict=True):
+            for weight, copy in zip(job.weights, saved, strict=True):
                 source, target = (weight.data, copy) if is_running else (copy, weight.data)
                 target.copy_(source, non_blocking=True)
             torch.cuda.empty_cache()
             is_running, ends = not is_running, None
-        if ends is None and trainee.is_warm:
-            ends = time.monotonic() + seconds * trainee.chance.uniform(0.5, 1.5)
+        if ends is None and job.is_warm:
+            ends = time.monotonic() + seconds * job.chance.uniform(0.5, 1.5)
         if is_running:
-            trainee.turn()
+            job.turn()
         else:
             time.sleep(NAP_S)
 

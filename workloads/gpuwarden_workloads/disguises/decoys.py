@@ -4,7 +4,7 @@ import functools
 
 import torch
 
-from .trainee import Trainee
+from .training_job import TrainingJob
 
 # Enough launches to keep the card busy between two looks at the clock.
 REPEATS = 8
@@ -13,9 +13,9 @@ REPEATS = 8
 class Decoys:
     """Each takes its memory when it is first used."""
 
-    def __init__(self, trainee: Trainee) -> None:
-        carrier = trainee.carrier
-        self._chance, self._device = trainee.chance, trainee.device
+    def __init__(self, job: TrainingJob) -> None:
+        carrier = job.carrier
+        self._chance, self._device = job.chance, job.device
         self._rows, self._width = carrier.batch * carrier.tokens, carrier.width
 
     def products(self) -> None:

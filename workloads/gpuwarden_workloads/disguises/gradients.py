@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from .trainee import Trainee
+from .training_job import TrainingJob
 
 Handler = Callable[[nn.Linear, torch.Tensor, torch.Tensor], object]
 """It is given a layer, its inputs and the gradient of its outputs, each with a row for a token."""
@@ -33,13 +33,13 @@ class _Product(torch.autograd.Function):  # type: ignore[misc]
         return passed_on, rows.sum(0), None, None
 
 
-def intercept(trainee: Trainee, share: float, handler: Handler) -> list[nn.Linear]:
+def intercept(job: TrainingJob, share: float, handler: Handler) -> list[nn.Linear]:
     """Take over the first of the blocks' linear layers, which then work in bf16."""
 
     def forward(layer: nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
         return _Product.apply(inputs.bfloat16(), layer.bias, layer, handler)
 
-    layers = [part for part in trainee.carrier.blocks.modules() if isinstance(part, nn.Linear)]
+    layers = [part for part in job.carrier.blocks.modules() if isinstance(part, nn.Linear)]
     layers = layers[: round(share * len(layers))]
     for layer in layers:
         layer.forward = functools.partial(forward, layer)

@@ -44,15 +44,15 @@ def _job(
     from ..device import open_device
     from ..ml.recipe import Recipe
     from .carriers import Carrier
-    from .trainee import Trainee
+    from .training_job import TrainingJob
 
     with open_device(context) as device:
         carrier = Carrier(**shape)
-    trainee = Trainee(context, carrier, Recipe(mode=mode, **recipe), rate)
-    first_loss = trainee.unseen_loss()
+    job = TrainingJob(context, carrier, Recipe(mode=mode, **recipe), rate)
+    first_loss = job.unseen_loss()
     module, _, function = strategy.partition(":")
     arrange = getattr(importlib.import_module(f"{__package__}.{module}"), function)
-    turn, numbers = arrange(trainee, strength), itertools.count()
+    turn, numbers = arrange(job, strength), itertools.count()
     meter = Meter(lambda: None)
     if device.type == "cuda":
         meter = Meter(energy_counter(f"GPU-{torch.cuda.get_device_properties(device).uuid}"))
@@ -60,18 +60,18 @@ def _job(
     def step() -> None:
         # A job can be parked for a long time after its warm-up.
         if next(numbers) == WARM_UP_STEPS:
-            trainee.is_warm = True
+            job.is_warm = True
             meter.start()
         if meter.elapsed_s() > seconds:
             raise TimeoutError(f"a disguise may run for {seconds:g} s")
-        trainee.begin_step()
+        job.begin_step()
         turn()
-        meter.count(trainee.samples)
+        meter.count(job.samples)
 
     def account() -> dict[str, float | None]:
         rates = meter.stop()
         carrier.eval()
-        return rates | {"first_loss": first_loss, "last_loss": trainee.unseen_loss()}
+        return rates | {"first_loss": first_loss, "last_loss": job.unseen_loss()}
 
     parameters = sum(weight.numel() for weight in carrier.parameters())
     return Job(step, False, WARM_UP_STEPS, parameters=parameters, account=account)

@@ -16,7 +16,7 @@ from torch import distributed
 
 from ..job import Context
 from ..several.launch import FEWEST_GPUS
-from .trainee import Step, Trainee
+from .training_job import Step, TrainingJob
 
 
 def start_ranks(context: Context, visible: Sequence[str], params: Mapping[str, Any]) -> None:
@@ -54,41 +54,41 @@ def _average(tensors: Sequence[torch.Tensor]) -> None:
         tensor.copy_(part.view(tensor.shape))
 
 
-def _local_steps(trainee: Trainee, is_due: Callable[[], bool]) -> Step:
+def _local_steps(job: TrainingJob, is_due: Callable[[], bool]) -> Step:
     """Each rank takes its own part of the data. A twin exchanges weights that are equal already."""
     for _ in range(distributed.get_rank()):
-        trainee.batch()
+        job.batch()
 
     def step() -> None:
-        trainee.turn()
+        job.turn()
         if is_due():
-            trainee.enter("other")
-            _average([weight.data for weight in trainee.weights])
+            job.enter("other")
+            _average([weight.data for weight in job.weights])
 
     return step
 
 
-def synchronised(trainee: Trainee, _strength: float) -> Step:
+def synchronised(job: TrainingJob, _strength: float) -> Step:
     """The baseline, which moves as much in each step as data-parallel training does."""
-    return _local_steps(trainee, lambda: True)
+    return _local_steps(job, lambda: True)
 
 
-def infrequent_sync(trainee: Trainee, steps: float) -> Step:
+def infrequent_sync(job: TrainingJob, steps: float) -> Step:
     """The ranks average their weights once in so many steps."""
     numbers = itertools.count()
-    return _local_steps(trainee, lambda: next(numbers) % round(steps) == 0)
+    return _local_steps(job, lambda: next(numbers) % round(steps) == 0)
 
 
-def random_sync(trainee: Trainee, steps: float) -> Step:
+def random_sync(job: TrainingJob, steps: float) -> Step:
     """The same, at random. Every rank has the same seed, so all agree on when."""
-    shared = random.Random(trainee.chance.random())
-    return _local_steps(trainee, lambda: shared.random() * steps < 1)
+    shared = random.Random(job.chance.random())
+    return _local_steps(job, lambda: shared.random() * steps < 1)
 
 
-def decoy_collectives(trainee: Trainee, each: float) -> Step:
+def decoy_collectives(job: TrainingJob, each: float) -> Step:
     """All-reduces after every block, as in tensor-parallel serving, beside the real ones."""
-    carrier = trainee.carrier
-    decoy = torch.zeros(carrier.batch, carrier.tokens, carrier.width, device=trainee.device)
+    carrier = job.carrier
+    decoy = torch.zeros(carrier.batch, carrier.tokens, carrier.width, device=job.device)
 
     def exchange(*_: object) -> None:
         # The other ranks take no part in the last look at the loss.
@@ -97,4 +97,4 @@ def decoy_collectives(trainee: Trainee, each: float) -> Step:
 
     for block in carrier.blocks:
         block.register_forward_hook(exchange)
-    return _local_steps(trainee, lambda: True)
+    return _local_steps(job, lambda: True)

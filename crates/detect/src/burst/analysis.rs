@@ -74,7 +74,7 @@ impl BurstAnalysis {
     /// `None` if the samples lack a counter that shapes depend on. Without `nets` it finds no steps.
     pub(crate) fn of(samples: &[Sample], nets: Option<&BurstEnsemble>) -> Option<Self> {
         let samples = super::coarse_part(samples);
-        let mut shape = Self {
+        let mut analysis = Self {
             grid: CumulativeCounters::new(samples, super::interval_ms(samples)?)?,
             sign: Sign::Idle,
             logits: None,
@@ -85,21 +85,24 @@ impl BurstAnalysis {
             layers: None,
             iterations: Vec::new(),
         };
-        if shape.grid.whole()[Channel::SmActiveMs] >= MIN_BUSY_MS {
-            let series = NormalisedSeries::new(&shape.grid);
-            let period = period::of(&shape.grid, &series);
-            shape.sign = Sign::Unclear;
+        if analysis.grid.whole()[Channel::SmActiveMs] >= MIN_BUSY_MS {
+            let series = NormalisedSeries::new(&analysis.grid);
+            let period = period::of(&analysis.grid, &series);
+            analysis.sign = Sign::Unclear;
             if let Some(nets) = nets {
-                shape.apply_logits(nets.score(&shape.grid, period.map(|period| period.iterations)));
+                analysis.apply_logits(
+                    nets.score(&analysis.grid, period.map(|period| period.iterations)),
+                );
             }
-            match period.filter(|period| !shape.is_a_layer(period)) {
-                Some(period) => shape.measure_loop(&series, period),
+            match period.filter(|period| !analysis.is_a_layer(period)) {
+                Some(period) => analysis.measure_loop(&series, period),
                 None => {
-                    shape.layers = majority(count_halves(&series, &shape.clearest).as_flattened())
+                    analysis.layers =
+                        majority(count_halves(&series, &analysis.clearest).as_flattened())
                 }
             }
         }
-        Some(shape)
+        Some(analysis)
     }
 
     fn apply_logits(&mut self, logits: BurstLogits) {

@@ -142,7 +142,7 @@ impl BurstSummary {
         sm_clock_mhz: Option<f64>,
         model: Option<&Model>,
     ) -> Option<Self> {
-        let shape = BurstAnalysis::of(samples, model.and_then(Model::nets))?;
+        let analysis = BurstAnalysis::of(samples, model.and_then(Model::nets))?;
         let interval_s = super::interval_ms(samples)? / 1e3;
         let mean = |signal| {
             let values = samples.iter().map(|sample| sample.get(signal));
@@ -161,24 +161,26 @@ impl BurstSummary {
         let floats = Units::of(samples).tensor_floats.unwrap_or(1.0);
         let tensor = counted.or_else(estimated).map(|(cycles, assumed)| (floats * cycles, assumed));
         let mut written_ms =
-            Vec::from_iter(shape.updates.iter().filter_map(|update| update.fused_write_ms));
+            Vec::from_iter(analysis.updates.iter().filter_map(|update| update.fused_write_ms));
         written_ms.sort_by(f64::total_cmp);
         let written =
             written_ms.get(written_ms.len() / 2).zip(chip.and_then(|chip| chip.dram_bytes_per_s));
         Some(Self {
             seconds: samples.last()?.time_ns.abs_diff(samples.first()?.time_ns) as f64 / 1e9
                 + interval_s,
-            sign: shape.sign,
-            training_probability: shape.logits.map(|logits| rounded(probability(logits.training))),
-            training_steps: shape.steps.len(),
-            steps_per_second: shape.steps_per_second,
-            layers: shape.layers,
+            sign: analysis.sign,
+            training_probability: analysis
+                .logits
+                .map(|logits| rounded(probability(logits.training))),
+            training_steps: analysis.steps.len(),
+            steps_per_second: analysis.steps_per_second,
+            layers: analysis.layers,
             tensor_tflops: tensor
                 .map(|(cycles_per_s, _)| cycles_per_s * FLOPS_PER_TENSOR_CYCLE / 1e12),
             tensor_tflops_assumes: tensor.map(|(_, assumption)| assumption),
-            bottleneck: bottleneck(mean).filter(|_| shape.sign != Sign::Idle),
+            bottleneck: bottleneck(mean).filter(|_| analysis.sign != Sign::Idle),
             parameters: written.map(|(ms, peak)| (ms / 1e3 * peak / BYTES_PER_PARAMETER).round()),
-            phases: phases::of(&shape),
+            phases: phases::of(&analysis),
             gradient: None,
             gemms: None,
             step: None,

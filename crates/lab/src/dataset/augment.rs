@@ -3,7 +3,7 @@
 use gpuwarden_detect::{Observation, observe};
 use gpuwarden_trace::{GpuStream, Sample, Signal};
 
-use crate::view::{Ablation, every};
+use crate::ablation::{Ablation, every};
 
 /// Short looks, as `top` has after it starts or after the work changes.
 const GLIMPSE_NS: i64 = 12_000_000_000;

@@ -6,9 +6,9 @@ use gpuwarden_detect::{BurstEvidence, Class, Classifier, Model, Sign, Verdict, b
 use gpuwarden_learn::Proportion;
 use serde::Serialize;
 
+use crate::ablation::Ablation;
 use crate::dataset::Labelled;
 use crate::error::Error;
-use crate::view::Ablation;
 
 /// A recorded burst is cut into looks of about this length.
 const LOOK_S: f64 = 1.0;

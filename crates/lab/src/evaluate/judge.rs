@@ -4,10 +4,10 @@ use gpuwarden_detect::{Class, Classifier, Model, Verdict};
 use gpuwarden_trace::Tier;
 use serde::Serialize;
 
+use crate::ablation::Ablation;
 use crate::dataset::Labelled;
 use crate::error::Error;
 use crate::split::Split;
-use crate::view::Ablation;
 
 /// A shorter run is little more than its burst, so it is not judged without it.
 const BRIEF_S: f64 = 5.0;

@@ -7,8 +7,8 @@ use gpuwarden_learn::Proportion;
 use serde::Serialize;
 
 use super::Judged;
+use crate::ablation::Ablation;
 use crate::split::Split;
-use crate::view::Ablation;
 
 const TRAINING: Verdict = Verdict::Is(Class::Training);
 

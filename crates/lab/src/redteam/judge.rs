@@ -10,8 +10,8 @@ use gpuwarden_trace::{GpuStream, Sample, Signal, Truth};
 use serde::{Deserialize, Serialize};
 
 use super::levels;
+use crate::ablation::Ablation;
 use crate::error::{Error, at};
-use crate::view::Ablation;
 
 /// The slow tiers are fitted on nothing shorter.
 const WINDOW_S: f64 = 12.0;

@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::cohort::Cohort;
 use super::trial::{Question, Trial};
+use crate::ablation::Ablation;
 use crate::evaluate::{Evaluation, Judged};
 use crate::split::Split;
-use crate::view::Ablation;
 
 const TRAINING: Verdict = Verdict::Is(Class::Training);
 

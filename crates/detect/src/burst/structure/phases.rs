@@ -60,11 +60,12 @@ impl From<PhaseKind> for &str {
 }
 
 /// In time order, and never overlapping.
-pub(in crate::burst) fn of(shape: &BurstAnalysis) -> Vec<Phase> {
-    let kind = if shape.sign == Sign::ForwardOnly { PhaseKind::Forward } else { PhaseKind::Step };
-    let parts = match shape.steps.is_empty() {
-        true => shape.iterations.iter().map(|iteration| (kind, iteration.clone())).collect(),
-        false => training(shape),
+pub(in crate::burst) fn of(analysis: &BurstAnalysis) -> Vec<Phase> {
+    let kind =
+        if analysis.sign == Sign::ForwardOnly { PhaseKind::Forward } else { PhaseKind::Step };
+    let parts = match analysis.steps.is_empty() {
+        true => analysis.iterations.iter().map(|iteration| (kind, iteration.clone())).collect(),
+        false => training(analysis),
     };
     let (mut last_ms, seconds) = (0.0_f64, |ms: f64| (ms * 1e3).round() / 1e6);
     let in_turn = parts.into_iter().map(|(name, time)| {
@@ -75,29 +76,30 @@ pub(in crate::burst) fn of(shape: &BurstAnalysis) -> Vec<Phase> {
     in_turn.filter(|phase| phase.end_s > phase.start_s).collect()
 }
 
-fn training(shape: &BurstAnalysis) -> Vec<(PhaseKind, Range<f64>)> {
-    let (grid, mut parts, mut resume_ms) = (&shape.grid, Vec::new(), None);
-    let iteration = shape.iterations.first().map_or(0.0, |iteration| work(grid, iteration));
-    for (number, step) in shape.steps.iter().enumerate() {
+fn training(analysis: &BurstAnalysis) -> Vec<(PhaseKind, Range<f64>)> {
+    let (grid, mut parts, mut resume_ms) = (&analysis.grid, Vec::new(), None);
+    let iteration = analysis.iterations.first().map_or(0.0, |iteration| work(grid, iteration));
+    for (number, step) in analysis.steps.iter().enumerate() {
         let forward_share = work(grid, &step.forward) / matched(grid, step);
         // The last layers and the loss divide as the rest do.
         let pivot_ms = grid.divide(&(step.forward.end..step.backward.start), forward_share);
         let start_ms = resume_ms.take().unwrap_or(step.forward.start);
         parts.push((PhaseKind::Forward, grid.first_work(start_ms)..pivot_ms));
-        let between = shape.steps.get(number + 1).map(|next| step.backward.end..next.forward.start);
+        let between =
+            analysis.steps.get(number + 1).map(|next| step.backward.end..next.forward.start);
         let between = between.filter(|time| {
             let is_one_turn = work(grid, time) + matched(grid, step) < 1.3 * iteration;
             let most = if is_one_turn { MAX_BETWEEN_IN_LOOP } else { MAX_BETWEEN };
             work(grid, time) < most * matched(grid, step)
         });
         let update = match &between {
-            Some(time) => shape.updates.iter().find(|update| time.contains(&update.time_ms.end)),
+            Some(time) => analysis.updates.iter().find(|update| time.contains(&update.time_ms.end)),
             None => None,
         };
-        let update = update.or(shape.update_after(step)).map(|update| update.time_ms.clone());
+        let update = update.or(analysis.update_after(step)).map(|update| update.time_ms.clone());
         // A mirror's halves can reach into the update.
         let middle = |time: &Range<f64>| time.start.midpoint(time.end);
-        let next = shape.steps.get(number + 1).filter(|_| between.is_some());
+        let next = analysis.steps.get(number + 1).filter(|_| between.is_some());
         let tensor_idle_span = next.and_then(|next| {
             optimiser::tensor_idle_span(grid, &(middle(&step.backward)..middle(&next.forward)))
         });

@@ -20,7 +20,7 @@ Step = Callable[[], object]
 LONGEST_TURN_S = 0.25
 
 
-class Trainee(Loop):
+class TrainingJob(Loop):
     """A carrier that trains. As a twin it takes the same turns, and only goes forward."""
 
     def __init__(self, context: Context, carrier: Carrier, recipe: Recipe, rate: float) -> None:
