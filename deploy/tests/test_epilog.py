@@ -1,7 +1,9 @@
-"""The Slurm epilog as slurmd runs it, with its requests answered by a made-up `curl`."""
+"""The Slurm epilog as slurmd runs it, with its requests answered by a stand-in."""
 
 import os
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from threading import Thread
 
 import pytest
 from site_under_test import DEPLOY, run
@@ -36,3 +38,23 @@ def test_it_finds_the_jobs_output_without_slurm(
     run("/bin/sh", epilog, env=job | variables)
     assert (tmp_path / name).read_text() == "output\nsummary\n"
     assert [path.read_text() for path in others] == ["output\n"] * 2
+
+
+def test_only_the_nodes_own_agent_is_sent_the_token(tmp_path: Path) -> None:
+    class Echo(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(self.headers.get("Authorization", "no token").encode())
+
+    with HTTPServer(("127.0.0.1", 0), Echo) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        url, token = f"http://127.0.0.1:{server.server_port}", tmp_path / "token"
+        token.write_text("secret\n")
+        script = (DEPLOY / "slurm/epilog").read_text().replace("http://127.0.0.1:9843", url)
+        epilog = tmp_path / "epilog"
+        epilog.write_text(script.replace("/etc/gpuwarden/epilog.token", str(token)))
+        job = {"SLURM_JOB_ID": "81"}
+        assert run("/bin/sh", epilog, env=job) == "Bearer secret\n"
+        assert run("/bin/sh", epilog, env=job | {"GPUWARDEN_AGENT": url}) == "no token\n"
+        server.shutdown()
