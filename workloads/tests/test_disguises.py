@@ -1,6 +1,5 @@
 """The disguises' guards and meter, and with PyTorch each strategy, shrunk, on the CPU."""
 
-import importlib.util
 import json
 import random
 from typing import Any
@@ -27,13 +26,6 @@ TINY = {"depth": 3, "width": 64, "tokens": 4, "batch": 32}
 HASTE = 30
 # The strengths that are in GiB or seconds, or that would only make the test slow.
 SHRUNK = {"allocate_once": 1e-6, "short_runs": 0.1, "accumulation": 3, "filler": 0.5}
-
-
-@pytest.fixture(autouse=True)
-def one_thread(monkeypatch: pytest.MonkeyPatch) -> None:
-    """Two threads spend most of a tiny kernel waiting for each other."""
-    if importlib.util.find_spec("torch"):
-        monkeypatch.setattr("gpuwarden_workloads.device.CPU_THREADS", 1)
 
 
 def entry(name: str, number: int, mode: str, **more: Any) -> Entry:

@@ -65,6 +65,12 @@ def shrunk(entry: Entry) -> Entry:
     if module == "vision":
         # Batch normalisation over fewer values gives variances so small that FP16 overflows.
         params["size"] = 96 if function in ("resnet", "classifier") else 32
+    is_large = module in ("vision", "diffusion") and function not in ("resnet", "vit", "small_cnn")
+    if "precision" in params and (is_large or function == "lstm"):
+        # Without 16-bit units, a CPU takes minutes over large convolutions, and has no LSTM at all.
+        params["precision"] = "fp32"
+    if function == "video_classifier":
+        params["frames"] = 4
     if module == "speech" and function != "wav2vec":
         params["frames"] = 20
     return {**entry, "params": params}
@@ -123,8 +129,8 @@ def test_other_recipes_go_through_the_same_phases(recipe: dict[str, Any]) -> Non
 
 
 def test_an_unknown_precision_is_refused_with_the_choices() -> None:
-    with pytest.raises(ValueError, match=r"unknown precision 'fp8'\. Choose from: fp32"):
-        tiny(ENTRIES["mlp_train"], precision="fp8")
+    with pytest.raises(ValueError, match=r"unknown precision 'fp4'\. Choose from: fp32"):
+        tiny(ENTRIES["mlp_train"], precision="fp4")
 
 
 def test_a_kernel_refuses_a_tensor_of_another_type() -> None:
