@@ -1,6 +1,6 @@
 //! Builds the libraries that stand in for CUDA's, so that the binary can carry them.
 //!
-//! `libcuda.so.1` holds every function. The runtime's and cuBLAS's libraries are empty: they give
+//! `libcuda.so.1` holds every function. The other libraries are empty: they give
 //! the loader the name and the symbol version that a program asks for, and depend on the first.
 
 use std::error::Error;
@@ -46,7 +46,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .arg("--out-dir")
         .arg(&out))?;
 
-    let lists = ["driver", "runtime", "cublas"].map(|api| format!("names/{api}.txt"));
+    let lists =
+        ["driver", "runtime", "cublas", "cublaslt", "cudnn"].map(|api| format!("names/{api}.txt"));
     let names = lists.iter().map(fs::read_to_string).collect::<Result<String, _>>()?;
     let (source, script) = fallbacks(&names)?;
     fs::write(out.join("fallbacks.c"), source)?;
@@ -65,7 +66,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .arg("-Wl,--version-script=exports.map,-Bsymbolic,--gc-sections,-z,nodelete")
         // Before glibc 2.34, these hold `dlsym` and thread keys.
         .args(["-l:libdl.so.2", "-l:libpthread.so.0"]))?;
-    for name in ["libcudart.so.13", "libcublas.so.13"] {
+    for name in ["libcudart.so.13", "libcublas.so.13", "libcublasLt.so.13", "libcudnn.so.9"] {
         fs::write(out.join("version.map"), format!("{name} {{ }};"))?;
         run(link(name).args(["-Wl,--version-script=version.map", "libcuda.so.1"]))?;
     }

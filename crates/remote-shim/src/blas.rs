@@ -4,12 +4,12 @@ use alloc::vec::Vec;
 use core::ffi::c_char;
 use core::marker::PhantomData;
 
-use crate::c::{Out, bytes_at, export, export_plain};
+use crate::c::{Out, export, export_plain};
 use crate::errors::unsupported;
 use crate::gpu::{Blas, Gpu, Object, context, gpu};
 use crate::runtime::copy;
 use crate::wire::status::{
-    BLAS, INVALID_HANDLE, INVALID_VALUE, NO_DEVICE, NOT_SUPPORTED, OUT_OF_MEMORY,
+    BLAS, DNN, INVALID_HANDLE, INVALID_VALUE, NO_DEVICE, NOT_SUPPORTED, OUT_OF_MEMORY,
 };
 use crate::wire::{Call, Outcome, Status};
 
@@ -22,7 +22,7 @@ const TO_HOST: i32 = 2;
 pub(crate) fn finish(outcome: Outcome) -> Status {
     match outcome {
         Ok(()) => 0,
-        Err(own @ BLAS..) => own - BLAS,
+        Err(own @ BLAS..DNN) => own - BLAS,
         Err(NO_DEVICE | INVALID_HANDLE) => 1,
         Err(OUT_OF_MEMORY) => 3,
         Err(INVALID_VALUE) => 7,
@@ -31,7 +31,7 @@ pub(crate) fn finish(outcome: Outcome) -> Status {
     }
 }
 
-fn state(gpu: &mut Gpu, handle: u64) -> Outcome<&mut Blas> {
+pub(crate) fn state(gpu: &mut Gpu, handle: u64) -> Outcome<&mut Blas> {
     match gpu.object(handle)? {
         Object::Blas(state) => Ok(state),
         _ => Err(INVALID_HANDLE),
@@ -46,6 +46,8 @@ enum Argument {
     Factor(u64, Option<u64>),
     /// The address and size of a result.
     Result(u64, usize),
+    /// The address of a result that has to be on the GPU.
+    DeviceResult(u64),
     DataType(i32),
     ComputeType(i32),
 }
@@ -56,12 +58,15 @@ pub(crate) struct Scalar<T>(u64, PhantomData<T>);
 #[repr(transparent)]
 pub(crate) struct Answer<T>(u64, PhantomData<T>);
 #[repr(transparent)]
+pub(crate) struct DeviceAnswer(u64);
+#[repr(transparent)]
 pub(crate) struct Scale(u64);
 #[repr(transparent)]
 pub(crate) struct Data(i32);
 #[repr(transparent)]
 pub(crate) struct Compute(i32);
 
+/// Says how each type becomes the calling module's `Argument`.
 macro_rules! arguments {
     ($([$($generic:ident)?] $value:ident: $kind:ty => $argument:expr;)*) => {$(
         impl<$($generic)?> From<$kind> for Argument {
@@ -71,6 +76,7 @@ macro_rules! arguments {
         }
     )*};
 }
+pub(crate) use arguments;
 
 arguments! {
     [] number: i32 => Self::Word(number as u64);
@@ -78,6 +84,7 @@ arguments! {
     [] number: u64 => Self::Word(number);
     [T] scalar: Scalar<T> => Self::Factor(scalar.0, Some(size_of::<T>() as u64));
     [T] answer: Answer<T> => Self::Result(answer.0, size_of::<T>());
+    [] answer: DeviceAnswer => Self::DeviceResult(answer.0);
     [] scale: Scale => Self::Factor(scale.0, None);
     [] data: Data => Self::DataType(data.0);
     [] compute: Compute => Self::ComputeType(compute.0);
@@ -101,16 +108,18 @@ fn run(routine: &str, handle: u64, arguments: &[Argument]) -> Outcome {
         let word = |argument: &Argument| match *argument {
             Argument::Factor(address, bytes) if on_host => {
                 let bytes = bytes.or_else(|| scale_bytes(arguments)).ok_or_else(refuse)?;
-                gpu.link.settle(&(address..address.saturating_add(bytes)))?;
                 // SAFETY: the program passed this as a factor of this size.
-                let value = unsafe { bytes_at(address, bytes) }?;
-                Ok(value.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)))
+                unsafe { gpu.read_scalar(address, bytes) }.map(|value| value as u64)
             }
             Argument::Result(0, _) => Err(INVALID_VALUE),
             Argument::Result(..) if on_host => Ok(0),
-            Argument::Word(word) | Argument::Factor(word, _) | Argument::Result(word, _) => {
-                Ok(word)
+            Argument::DeviceResult(_) if on_host => {
+                Err(unsupported(format_args!("{routine} with a result on the host")))
             }
+            Argument::Word(word)
+            | Argument::Factor(word, _)
+            | Argument::Result(word, _)
+            | Argument::DeviceResult(word) => Ok(word),
             // The real types: f32, f64, f16, i8, i32 and bf16.
             Argument::DataType(kind @ (0..=3 | 10 | 14)) | Argument::ComputeType(kind) => {
                 Ok(kind as u64)

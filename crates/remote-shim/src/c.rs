@@ -44,6 +44,17 @@ impl<T: Copy> In<T> {
     }
 }
 
+/// A value that is read and then replaced.
+#[repr(transparent)]
+pub(crate) struct InOut<T>(*mut T);
+
+impl<T: Copy> InOut<T> {
+    pub(crate) fn swap(self, other: &mut T) -> Outcome {
+        let value = In(self.0).get()?;
+        Out(self.0).set(core::mem::replace(other, value))
+    }
+}
+
 /// A C string.
 #[repr(transparent)]
 pub(crate) struct Text(*const c_char);
@@ -70,6 +81,30 @@ impl Host {
     pub(crate) unsafe fn bytes<'a>(self, length: u64) -> Outcome<&'a [u8]> {
         // SAFETY: the caller's promise.
         unsafe { bytes_at(self.0, length) }
+    }
+
+    /// # Safety
+    /// The call must have vouched for room for these bytes here.
+    pub(crate) unsafe fn write(self, bytes: &[u8]) -> Outcome {
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        if self.0 == 0 {
+            return Err(INVALID_VALUE);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { bytes.as_ptr().copy_to(self.0 as *mut u8, bytes.len()) };
+        Ok(())
+    }
+
+    /// Writes as much of the text as fits, and a terminator.
+    ///
+    /// # Safety
+    /// The call must have vouched for `room` bytes here.
+    pub(crate) unsafe fn write_text(self, text: &[u8], room: u64) -> Outcome {
+        let length = text.len().min(room.checked_sub(1).ok_or(INVALID_VALUE)? as usize);
+        // SAFETY: the caller's promise.
+        unsafe { self.write(&[&text[..length], &[0]].concat()) }
     }
 }
 

@@ -6,7 +6,7 @@ use core::fmt::Display;
 use crate::c::{Out, Text, export, export_plain, status};
 use crate::wire::Status;
 use crate::wire::status::{INVALID_VALUE, NOT_SUPPORTED};
-use crate::{blas, runtime, sys};
+use crate::{blas, dnn, runtime, sys};
 
 /// The driver and the runtime share their numbers: the status, each one's name, and its meaning.
 #[rustfmt::skip]
@@ -63,7 +63,8 @@ export! { status;
     fn cuGetExportTable(_table: u64, _id: u64) {
         sys::warn(format_args!(
             "this program holds a copy of NVIDIA's runtime or of one of its libraries, which needs \
-             the driver's private tables. Build it with `nvcc -cudart shared`."
+             the driver's private tables. Build your own code with `nvcc -cudart shared`. cuFFT, \
+             cuSPARSE, cuSOLVER, cuRAND and NCCL cannot be used."
         ));
         Err(unsupported("cuGetExportTable"))
     }
@@ -84,6 +85,7 @@ export_plain! {
         let outcome = Err(unsupported(&name));
         match name {
             name if name.starts_with("cublas") => blas::finish(outcome),
+            name if name.starts_with("cudnn") => dnn::finish(outcome),
             name if name.starts_with("cuda") => runtime::finish(outcome),
             _ => status(outcome),
         }

@@ -1,5 +1,6 @@
-//! The library that `gpuwarden remote run` puts in the place of CUDA's driver, runtime and cuBLAS.
-//! It turns their documented calls into requests, and hands those to the launcher over two sockets.
+//! The library that `gpuwarden remote run` puts in the place of CUDA's driver and runtime, cuBLAS,
+//! cuBLASLt and cuDNN. It turns their documented calls into requests, and hands those to the
+//! launcher over two sockets.
 //!
 //! Built with `--cfg preload`, it exports those calls, and uses neither `std` nor any versioned
 //! symbol, so one build loads on old and new glibc alike. Built as a dependency, it exports nothing
@@ -15,10 +16,13 @@ extern crate alloc;
 mod bare;
 mod blas;
 mod c;
+mod dnn;
 mod driver;
 mod errors;
 mod gpu;
 mod link;
+mod lt;
+mod progress;
 mod runtime;
 mod streams;
 mod sys;
@@ -32,5 +36,10 @@ macro_rules! built {
 
 /// The preload build of this crate: each library's file name and bytes, the driver's first.
 #[cfg(not(preload))]
-pub static LIBRARIES: [(&str, &[u8]); 3] =
-    built!("libcuda.so.1", "libcudart.so.13", "libcublas.so.13");
+pub static LIBRARIES: [(&str, &[u8]); 5] = built!(
+    "libcuda.so.1",
+    "libcudart.so.13",
+    "libcublas.so.13",
+    "libcublasLt.so.13",
+    "libcudnn.so.9"
+);

@@ -1,4 +1,4 @@
-//! The two sockets to the launcher, and the replies that are still to come on them.
+//! The sockets to the launcher, and the replies that are still to come on them.
 
 use alloc::collections::BTreeMap;
 use alloc::string::String;
@@ -6,10 +6,11 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use crate::sys::{self, Socket};
+use crate::progress::Progress;
+use crate::sys::{self, Socket, Watch};
 use crate::wire::status::{DEVICE_UNAVAILABLE, INVALID_VALUE, NO_DEVICE};
 use crate::wire::{
-    Call, FOLDER, Field, MAX_MESSAGE, Outcome, PIECE, Reply, Request, SOCKETS, Status,
+    Call, FOLDER, Field, LOG_WAITS, MAX_MESSAGE, Outcome, PIECE, Reply, Request, SOCKETS, Status,
 };
 
 /// No thread reads replies in the background, so all that can be on their way must fit in the
@@ -21,7 +22,11 @@ const REPLY_BYTES: u64 = 256;
 pub(crate) struct Link {
     commands: Socket,
     bulk: Socket,
+    digests: Socket,
+    pub(crate) progress: Progress,
     last_ticket: u64,
+    /// With `--log-waits`, the calls that have been started since the last wait.
+    unlogged: Option<BTreeMap<u64, &'static str>>,
     /// Where each unfinished download goes.
     downloads: BTreeMap<u64, Range<u64>>,
     backlog: u64,
@@ -42,8 +47,8 @@ impl Link {
         let connect = |name: &str| Socket::connect(&[&folder, &b"/"[..], name.as_bytes()].concat());
         // The launcher greets only the first process that calls.
         let commands = connect(SOCKETS[0]).filter(|socket| socket.receive(&mut [0]).is_some());
-        let Some((bulk, commands)) = commands.and_then(|first| Some((connect(SOCKETS[1])?, first)))
-        else {
+        let others = |first| Some((first, connect(SOCKETS[1])?, connect(SOCKETS[2])?));
+        let Some((commands, bulk, digests)) = commands.and_then(others) else {
             sys::warn(format_args!(
                 "another process has had the remote GPU. Give each its own `gpuwarden remote run`."
             ));
@@ -53,7 +58,10 @@ impl Link {
         Ok(Self {
             commands,
             bulk,
+            digests,
+            progress: Progress::default(),
             last_ticket: 0,
+            unlogged: sys::variable(LOG_WAITS).map(|_| BTreeMap::new()),
             downloads,
             backlog: 0,
             early,
@@ -70,11 +78,15 @@ impl Link {
     /// Sends a call whose reply [`Self::collect`] will give.
     pub(crate) fn start(&mut self, call: Call) -> Outcome<u64> {
         self.last_ticket += 1;
+        if let Some(unlogged) = &mut self.unlogged {
+            unlogged.insert(self.last_ticket, call.name());
+        }
         self.send(Request { ticket: self.last_ticket, call })?;
         Ok(self.last_ticket)
     }
 
     pub(crate) fn collect(&mut self, ticket: u64) -> Outcome<Reply> {
+        self.log_wait(ticket);
         loop {
             match self.early.remove(&ticket) {
                 Some(reply) if reply.status == 0 => return Ok(reply),
@@ -82,6 +94,38 @@ impl Link {
                 None => self.receive()?,
             }
         }
+    }
+
+    /// Takes in what has come already, without waiting for more.
+    pub(crate) fn catch_up(&mut self) -> Outcome {
+        while self.commands.watch().is_readable(0) {
+            self.receive()?;
+        }
+        self.check()
+    }
+
+    /// Gives the socket to wait on, unless this reply has come.
+    pub(crate) fn pending(&mut self, ticket: u64) -> Option<Watch> {
+        self.log_wait(ticket);
+        let is_over = self.catch_up().is_err() || self.early.contains_key(&ticket);
+        (!is_over).then(|| self.commands.watch())
+    }
+
+    /// Calls that were started together share a round trip, and so a line.
+    fn log_wait(&mut self, ticket: u64) {
+        let Some(unlogged) = &mut self.unlogged else { return };
+        if let Some(name) = unlogged.get(&ticket) {
+            sys::warn(format_args!("waiting for {name}"));
+            unlogged.clear();
+        }
+    }
+
+    /// The SHA-256 of an image.
+    pub(crate) fn digest(&mut self, image: &[u8]) -> Outcome<[u8; 32]> {
+        let mut digest = [0; _];
+        let answered =
+            self.digests.send_frame(image).and_then(|()| self.digests.receive(&mut digest));
+        answered.map(|()| digest).ok_or_else(|| self.lose())
     }
 
     pub(crate) fn ask(&mut self, call: Call) -> Outcome<Reply> {
@@ -96,8 +140,7 @@ impl Link {
 
     /// Sends the data of the call that was just sent.
     pub(crate) fn attach(&mut self, bytes: &[u8]) -> Outcome {
-        let sent = self.bulk.send(&(bytes.len() as u32).to_le_bytes());
-        sent.and_then(|()| self.bulk.send(bytes)).ok_or_else(|| self.lose())
+        self.bulk.send_frame(bytes).ok_or_else(|| self.lose())
     }
 
     /// Starts a download, which lands while some later call waits.
@@ -120,7 +163,9 @@ impl Link {
 
     /// Waits for the downloads that touch this memory.
     pub(crate) fn settle(&mut self, memory: &Range<u64>) -> Outcome {
-        while self.downloads.values().any(|to| to.start < memory.end && memory.start < to.end) {
+        let touches = |to: &Range<u64>| to.start < memory.end && memory.start < to.end;
+        while let Some((&ticket, _)) = self.downloads.iter().find(|(_, to)| touches(to)) {
+            self.log_wait(ticket);
             self.receive()?;
         }
         self.check()
@@ -136,6 +181,7 @@ impl Link {
         if frame.len() > MAX_MESSAGE {
             return Err(INVALID_VALUE);
         }
+        self.progress.note_request(&request);
         self.commands.send(&frame).ok_or_else(|| self.lose())
     }
 
@@ -146,6 +192,10 @@ impl Link {
             let text = String::from_utf8_lossy(&reply.text).replace(char::is_control, " ");
             sys::warn(format_args!("{text}"));
             self.told.clone_from(&reply.text);
+        }
+        self.progress.note_reply(&reply);
+        if reply.ticket == 0 {
+            return Ok(());
         }
         let Some(to) = self.downloads.remove(&reply.ticket) else {
             self.early.insert(reply.ticket, reply);

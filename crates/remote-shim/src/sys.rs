@@ -9,11 +9,19 @@ const SOCK_STREAM_CLOEXEC: c_int = 1 | 0o2000000;
 const MSG_NOSIGNAL: c_int = 0x4000;
 const EINTR: c_int = 4;
 const MS_ASYNC: c_int = 1;
+const POLLIN: i16 = 1;
 
 #[repr(C)]
 struct Address {
     family: u16,
     path: [u8; 108],
+}
+
+#[repr(C)]
+struct Poll {
+    fd: c_int,
+    wanted: i16,
+    found: i16,
 }
 
 unsafe extern "C" {
@@ -28,6 +36,7 @@ unsafe extern "C" {
     fn close(fd: c_int) -> c_int;
     fn connect(fd: c_int, address: &Address, length: u32) -> c_int;
     fn getenv(name: *const c_char) -> *const c_char;
+    fn poll(watched: &mut Poll, count: u64, timeout_ms: c_int) -> c_int;
     fn read(fd: c_int, bytes: *mut u8, length: usize) -> isize;
     fn send(fd: c_int, bytes: *const u8, length: usize, flags: c_int) -> isize;
     fn write(fd: c_int, bytes: *const u8, length: usize) -> isize;
@@ -68,6 +77,18 @@ fn whole(length: usize, mut step: impl FnMut(usize) -> isize) -> Option<()> {
     Some(())
 }
 
+/// A socket's number, for waiting on it without holding it.
+#[derive(Clone, Copy)]
+pub(crate) struct Watch(c_int);
+
+impl Watch {
+    /// Whether the socket has bytes or has ended, or does so within this time.
+    pub(crate) fn is_readable(self, timeout_ms: c_int) -> bool {
+        // SAFETY: there is one entry, as claimed.
+        unsafe { poll(&mut Poll { fd: self.0, wanted: POLLIN, found: 0 }, 1, timeout_ms) > 0 }
+    }
+}
+
 /// A connected Unix socket.
 pub(crate) struct Socket(c_int);
 
@@ -80,11 +101,21 @@ impl Socket {
         (unsafe { connect(socket.0, &address, size_of::<Address>() as u32) } == 0).then_some(socket)
     }
 
+    pub(crate) fn watch(&self) -> Watch {
+        Watch(self.0)
+    }
+
     pub(crate) fn send(&self, bytes: &[u8]) -> Option<()> {
         // SAFETY: `done` is less than the slice's length.
         whole(bytes.len(), |done| unsafe {
             send(self.0, bytes.as_ptr().add(done), bytes.len() - done, MSG_NOSIGNAL)
         })
+    }
+
+    /// Sends bytes after their count.
+    pub(crate) fn send_frame(&self, bytes: &[u8]) -> Option<()> {
+        self.send(&(bytes.len() as u32).to_le_bytes())?;
+        self.send(bytes)
     }
 
     pub(crate) fn receive(&self, bytes: &mut [u8]) -> Option<()> {

@@ -5,16 +5,23 @@ use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::{env, path, thread};
 
 use gpuwarden_remote_shim::LIBRARIES;
-use gpuwarden_remote_shim::wire::{FOLDER, SOCKETS};
+use gpuwarden_remote_shim::wire::{FOLDER, LOG_WAITS, MAX_IMAGE, SOCKETS};
 use rustix::fs::{StatVfsMountFlags, statvfs};
+use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use crate::error::{Error, at};
+use crate::frames;
 use crate::tunnel::Tunnel;
+
+/// PyTorch opens NVIDIA's libraries by their paths, and stops at the first that fails. NVIDIA's cuBLAS
+/// would fail with ours in this one's place, and NVRTC's built-in headers come after it. The calls
+/// reach us either way, since the driver's library holds them all.
+const NOT_PRELOADED: &str = "libcublasLt.so.13";
 
 /// Removed when dropped.
 pub struct Folder(TempDir);
@@ -50,7 +57,8 @@ impl Folder {
     /// The variables that make a program use these libraries, wherever it would look for CUDA's.
     pub fn environment(&self) -> [(OsString, OsString); 3] {
         let inherited = |name: &str| env::var_os(name).filter(|value| !value.is_empty());
-        let libraries = LIBRARIES.map(|(name, _)| self.0.path().join(name).into_os_string());
+        let preloaded = LIBRARIES.iter().filter(|(name, _)| *name != NOT_PRELOADED);
+        let libraries = preloaded.map(|(name, _)| self.0.path().join(name).into_os_string());
         // Sanitisers insist on being preloaded first.
         let preloads = Vec::from_iter(inherited("LD_PRELOAD").into_iter().chain(libraries));
         let folder = self.0.path().as_os_str().to_owned();
@@ -63,19 +71,34 @@ impl Folder {
         ]
     }
 
+    /// The variable that has a program name, on stderr, each call that waits for a reply.
+    pub fn log_waits_variable() -> &'static OsStr {
+        OsStr::from_bytes(LOG_WAITS.to_bytes())
+    }
+
     /// Joins the first process that calls CUDA to the tunnel. Any other is turned away.
     pub fn open_to(&self, tunnel: &Tunnel) -> Result<(), Error> {
         let open = || {
-            let [commands, bulk] = SOCKETS.map(|name| UnixListener::bind(self.0.path().join(name)));
-            let (commands, bulk, port) = (commands?, bulk?, tunnel.port());
+            let [commands, bulk, digests] =
+                SOCKETS.map(|name| UnixListener::bind(self.0.path().join(name)));
+            let (commands, bulk, digests, port) = (commands?, bulk?, digests?, tunnel.port());
             // If this fails the sockets close, and the program is told so by its next call.
             thread::Builder::new().spawn(move || {
                 let (mut first, _) = commands.accept()?;
                 drop(commands);
                 first.write_all(&[0])?;
-                port([first, bulk.accept()?.0])
+                port([first, bulk.accept()?.0])?;
+                hash_images(&digests.accept()?.0)
             })
         };
         open().map(drop).map_err(at(format_args!("cannot listen in {}", self.0.path().display())))
+    }
+}
+
+/// Answers each image with its SHA-256, since the preloaded library can link no crate.
+fn hash_images(mut program: &UnixStream) -> io::Result<()> {
+    loop {
+        let image = frames::frame(&mut program, MAX_IMAGE)?;
+        program.write_all(&Sha256::digest(image))?;
     }
 }

@@ -33,4 +33,4 @@ pub use realtime::SchedulingMode;
 pub use relay::{Direction, Traffic, relay};
 pub use server::Server;
 pub use tunnel::{Summary, Tunnel};
-pub use worker::{Backend, check_driver, work};
+pub use worker::{Backend, CudaOptions, ImageCache, check_driver, work};

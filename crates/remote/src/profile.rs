@@ -22,11 +22,15 @@ pub enum Profile {
     Standard = 2,
     /// 256 KiB every millisecond.
     Fast = 3,
+    /// 1 MiB every millisecond, for links of 10 Gbit/s.
+    #[serde(rename = "10g")]
+    TenGigabit = 4,
 }
 
 impl Profile {
     /// Every profile.
-    pub const ALL: [Self; 4] = [Self::Light, Self::Standard, Self::Fast, Self::Unpaced];
+    pub const ALL: [Self; 5] =
+        [Self::Light, Self::Standard, Self::Fast, Self::TenGigabit, Self::Unpaced];
 
     /// As a flag spells it.
     pub fn name(self) -> &'static str {
@@ -35,6 +39,7 @@ impl Profile {
             Self::Light => "light",
             Self::Standard => "standard",
             Self::Fast => "fast",
+            Self::TenGigabit => "10g",
         }
     }
 
@@ -45,6 +50,7 @@ impl Profile {
             Self::Light => Some((Duration::from_millis(4), 1)),
             Self::Standard => Some((Duration::from_millis(1), 4)),
             Self::Fast => Some((Duration::from_millis(1), 16)),
+            Self::TenGigabit => Some((Duration::from_millis(1), 64)),
         }
     }
 }

@@ -20,6 +20,7 @@ use crate::key::{Key, PublicKey};
 use crate::protocol::Fault;
 use crate::protocol::handshake::{BANNER, Responder, Session, check_banner};
 use crate::tunnel::{Summary, Tunnel};
+use crate::worker::CLIENT;
 
 /// How many connections, beyond the clients, may be waiting to prove themselves.
 const MAX_STRANGERS: usize = 64;
@@ -98,7 +99,7 @@ impl Server {
         let _seat = seat.map_err(|why| Error::Invalid(format!("refused {client}: {why}")))?;
         let profile = session.terms.profile;
         let tunnel = Tunnel::start(socket, session)?;
-        let worker = self.start_worker(&tunnel).map_err(at("cannot start a worker"))?;
+        let worker = self.start_worker(&tunnel, client).map_err(at("cannot start a worker"))?;
         log(format_args!("{client} has process {}, with the {profile} profile", worker.0.id()));
         tunnel.wait()
     }
@@ -113,11 +114,11 @@ impl Server {
         Ok(responder.check(&part(socket, deadline)?)?)
     }
 
-    fn start_worker(&self, tunnel: &Tunnel) -> io::Result<Worker> {
+    fn start_worker(&self, tunnel: &Tunnel, client: PublicKey) -> io::Result<Worker> {
         let ((commands, stdin), (bulk, stdout)) = (UnixStream::pair()?, UnixStream::pair()?);
         let mut command = Command::new(&self.worker.0);
         command.args(&self.worker.1).stdin(OwnedFd::from(stdin)).stdout(OwnedFd::from(stdout));
-        let worker = Worker(command.spawn()?);
+        let worker = Worker(command.env(CLIENT, client.to_string()).spawn()?);
         tunnel.port()([commands, bulk])?;
         Ok(worker)
     }

@@ -2,7 +2,7 @@
 
 use crate::c::{Host, In, Out, export, status};
 use crate::errors::unsupported;
-use crate::gpu::{Gpu, Object, PRIMARY, device, gpu};
+use crate::gpu::{Gpu, Object, PRIMARY, device, gpu, synchronize};
 use crate::thread;
 use crate::wire::Outcome;
 use crate::wire::status::{INVALID_CONTEXT, INVALID_VALUE};
@@ -43,15 +43,9 @@ export! { status;
     }
 
     fn cuDeviceGetName(name: Host, room: i32, number: i32) {
-        if name.address() == 0 || room < 1 {
-            return Err(INVALID_VALUE);
-        }
-        let mut text = device(number, |gpu| Ok(gpu.name.clone()))?;
-        text.truncate(room as usize - 1);
-        text.push(0);
+        let text = device(number, |gpu| Ok(gpu.name.clone()))?;
         // SAFETY: the caller has room for `room` bytes.
-        unsafe { text.as_ptr().copy_to(name.address() as *mut u8, text.len()) };
-        Ok(())
+        unsafe { name.write_text(&text, room.max(0) as u64) }
     }
 
     fn cuDeviceGetUuid_v2(uuid: Out<[u64; 2]>, number: i32) {
@@ -79,6 +73,13 @@ export! { status;
             gpu.retained = gpu.retained.checked_sub(1).ok_or(INVALID_CONTEXT)?;
             Ok(())
         })
+    }
+
+    /// The server's is active from the first call.
+    fn cuDevicePrimaryCtxGetState(number: i32, flags: Out<u32>, is_active: Out<i32>) {
+        device(number, |_| Ok(()))?;
+        flags.set_if_wanted(0);
+        is_active.set(1)
     }
 
     fn cuDevicePrimaryCtxReset_v2(number: i32) {
@@ -140,10 +141,10 @@ export! { status;
     }
 
     fn cuCtxSynchronize() {
-        gpu(Gpu::synchronize)
+        synchronize()
     }
 
     fn cuCtxSynchronize_v2(_context: u64) {
-        gpu(Gpu::synchronize)
+        synchronize()
     }
 }

@@ -1,10 +1,14 @@
 //! Allocations, copies and fills.
 
 use crate::c::{Host, Out, export, status};
+use crate::errors::unsupported;
 use crate::gpu::Place::{self, Device};
 use crate::gpu::{Gpu, gpu};
 use crate::wire::Outcome;
-use crate::wire::status::NOT_FOUND;
+use crate::wire::status::{INVALID_VALUE, NOT_FOUND};
+
+/// Of `CUpointer_attribute`.
+const DEVICE_POINTER: i32 = 3;
 
 fn host(memory: Host) -> Place {
     Place::Host(memory.address())
@@ -41,6 +45,15 @@ export! { status;
         start.set_if_wanted(block.start);
         bytes.set_if_wanted(block.end - block.start);
         Ok(())
+    }
+
+    fn cuPointerGetAttribute(value: Host, attribute: i32, address: u64) {
+        if attribute != DEVICE_POINTER {
+            return Err(unsupported(format_args!("cuPointerGetAttribute of {attribute}")));
+        }
+        gpu(|gpu| gpu.block_around(address).ok_or(INVALID_VALUE))?;
+        // SAFETY: this attribute is an address, for which the program has room.
+        unsafe { value.write(&address.to_ne_bytes()) }
     }
 
     fn cuMemAllocHost_v2(address: Out<u64>, bytes: u64) {

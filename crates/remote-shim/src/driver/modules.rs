@@ -1,21 +1,17 @@
-//! Modules, functions and launches.
+//! Modules and functions.
 
 use alloc::vec::Vec;
 use core::ffi::{c_char, c_int, c_void};
 
-use crate::c::{Host, Out, Text, bytes_at, export, status};
+use crate::c::{Host, Out, Text, export, status};
 use crate::errors::unsupported;
-use crate::gpu::{Arguments, Object, Shape, context, gpu, image_at};
+use crate::gpu::{Object, context, gpu, image_at};
 use crate::wire::status::{FILE_NOT_FOUND, INVALID_IMAGE, INVALID_VALUE};
 use crate::wire::{MAX_IMAGE, Outcome};
 
 /// Of `CUjit_option`: the two logs' buffers, which their sizes follow.
 const LOG_BUFFERS: [u32; 2] = [3, 5];
 const LOG_SIZES: [u32; 2] = [4, 6];
-/// The keys of `cuLaunchKernel`'s `extra`.
-const END: u64 = 0;
-const BUFFER: u64 = 1;
-const BUFFER_SIZE: u64 = 2;
 
 unsafe extern "C" {
     fn fopen(path: *const c_char, mode: *const c_char) -> *mut c_void;
@@ -46,27 +42,6 @@ fn load(module: Out<u64>, image: Host) -> Outcome {
     // SAFETY: the program passed this as an image.
     let image = unsafe { image_at(image.address()) }?;
     module.make(|| gpu(|gpu| gpu.load_module(image, context())))
-}
-
-/// # Safety
-/// `extra` must be a list of keys and values that ends as `cuLaunchKernel` asks.
-unsafe fn packed<'a>(extra: u64) -> Outcome<&'a [u8]> {
-    let word = |address: u64| {
-        // SAFETY: the caller's promise, and a size's value is the address of a `size_t`.
-        let bytes = unsafe { bytes_at(address, 8) }?;
-        bytes.try_into().map(u64::from_ne_bytes).map_err(|_| INVALID_VALUE)
-    };
-    let (mut buffer, mut bytes) = (0, 0);
-    for key in (extra..).step_by(16) {
-        match word(key)? {
-            END => break,
-            BUFFER => buffer = word(key + 8)?,
-            BUFFER_SIZE => bytes = word(word(key + 8)?)?,
-            _ => return Err(INVALID_VALUE),
-        }
-    }
-    // SAFETY: the list vouches for its buffer.
-    unsafe { bytes_at(buffer, bytes) }
 }
 
 export! { status;
@@ -139,19 +114,7 @@ export! { status;
         blocks.make(|| gpu(|gpu| gpu.occupancy(function, threads, shared_bytes)))
     }
 
-    fn cuLaunchKernel(
-        function: u64, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32,
-        block_z: u32, shared_bytes: u32, stream: u64, each: Host, extra: Host
-    ) {
-        let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-        let shape = Shape { grid, block, shared_bytes: shared_bytes.into(), stream };
-        let arguments = match (each.address(), extra.address()) {
-            (each, 0) => Arguments::Each(each),
-            // SAFETY: the program passed this as `extra`.
-            (0, extra) => Arguments::Packed(unsafe { packed(extra) }?),
-            _ => return Err(INVALID_VALUE),
-        };
-        // SAFETY: the program passed these as the kernel's arguments.
-        gpu(|gpu| unsafe { gpu.launch(function, &shape, &arguments) })
+    fn cuFuncSetCacheConfig(function: u64, config: i32) {
+        gpu(|gpu| gpu.set_cache_config(function, config))
     }
 }

@@ -1,9 +1,12 @@
-//! `cuGetProcAddress`: a call's name, without its version, to this library's function.
+//! `cuGetProcAddress` and the runtime's forms of it: a call's name, without its version, to this
+//! library's function.
 
 use alloc::format;
 use core::ffi::{c_char, c_int, c_void};
 
 use crate::c::{Out, Text, export, status};
+use crate::gpu::VERSION;
+use crate::runtime::finish;
 use crate::wire::Outcome;
 use crate::wire::status::{INVALID_VALUE, NOT_FOUND};
 
@@ -22,6 +25,7 @@ fn suffixes(name: &str, version: i32) -> &'static [&'static str] {
         ("cuCtxCreate", 13_000..) => &["_v4"],
         ("cuCtxCreate", 11_040..) => &["_v3"],
         ("cuCtxGetDevice" | "cuCtxSynchronize", ..13_000) | ("cuGetProcAddress", ..12_000) => &[""],
+        ("cuStreamGetCaptureInfo", 13_000..) => &["_v3"],
         _ => &["_v2", ""],
     }
 }
@@ -37,6 +41,24 @@ fn resolve(name: &Text, version: i32) -> Outcome<Option<u64>> {
     Ok(found.filter(|_| name.starts_with("cu")))
 }
 
+fn look_up(name: &Text, function: Out<u64>, version: i32, why: Out<i32>) -> Outcome {
+    let found = resolve(name, version)?;
+    why.set_if_wanted(found.map_or(SYMBOL_NOT_FOUND, |_| 0));
+    function.set(found.unwrap_or(0))
+}
+
+export! { finish;
+    fn cudaGetDriverEntryPoint(name: Text, function: Out<u64>, _flags: u64, why: Out<i32>) {
+        look_up(&name, function, VERSION, why)
+    }
+
+    fn cudaGetDriverEntryPointByVersion(
+        name: Text, function: Out<u64>, version: i32, _flags: u64, why: Out<i32>
+    ) {
+        look_up(&name, function, version, why)
+    }
+}
+
 export! { status;
     fn cuGetProcAddress(name: Text, function: Out<u64>, version: i32, _flags: u64) {
         let found = resolve(&name, version)?;
@@ -45,8 +67,6 @@ export! { status;
     }
 
     fn cuGetProcAddress_v2(name: Text, function: Out<u64>, version: i32, _flags: u64, why: Out<i32>) {
-        let found = resolve(&name, version)?;
-        why.set_if_wanted(found.map_or(SYMBOL_NOT_FOUND, |_| 0));
-        function.set(found.unwrap_or(0))
+        look_up(&name, function, version, why)
     }
 }

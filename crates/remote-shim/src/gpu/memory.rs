@@ -157,12 +157,23 @@ impl Gpu {
                 if waits || !is_pinned { self.link.settle(&(to..to + bytes)) } else { Ok(()) }
             }
             (Place::Host(to), Place::Host(from)) => {
-                self.synchronize_stream(stream)?;
+                self.link.ask(Call::SynchronizeStream { stream })?;
                 // SAFETY: the caller's promise.
                 unsafe { core::ptr::copy(from as *const u8, to as *mut u8, bytes as usize) };
                 Ok(())
             }
         }
+    }
+
+    /// Reads a number of up to 16 bytes from the program's memory, once any download has landed there.
+    ///
+    /// # Safety
+    /// The program must have vouched for `bytes` at `address`.
+    pub(crate) unsafe fn read_scalar(&mut self, address: u64, bytes: u64) -> Outcome<u128> {
+        self.link.settle(&(address..address.saturating_add(bytes)))?;
+        // SAFETY: the caller's promise.
+        let value = unsafe { bytes_at(address, bytes) }?;
+        Ok(value.iter().rev().fold(0, |number, byte| number << 8 | u128::from(*byte)))
     }
 
     /// Sets `count` values of `width` bytes.

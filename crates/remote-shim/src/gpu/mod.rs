@@ -1,6 +1,8 @@
-//! The remote GPU as this process knows it. The driver's calls, the runtime's and cuBLAS's share it.
+//! The remote GPU as this process knows it. The calls of all of CUDA's libraries share it.
 
 mod image;
+mod launch;
+mod memo;
 mod memory;
 mod modules;
 mod streams;
@@ -10,23 +12,23 @@ use alloc::vec::Vec;
 use core::sync::atomic::{AtomicI32, Ordering};
 
 pub(crate) use self::image::image_at;
+pub(crate) use self::launch::{Arguments, Shape, launch_attributes};
 pub(crate) use self::memory::Place;
 use self::modules::Function;
-pub(crate) use self::modules::{Arguments, Shape};
+pub(crate) use self::streams::{synchronize, synchronize_event, synchronize_stream};
 use crate::link::Link;
 use crate::sys::{self, Lock};
-use crate::thread;
 use crate::wire::status::{INVALID_DEVICE, INVALID_HANDLE, INVALID_VALUE, NOT_INITIALIZED};
 use crate::wire::{Call, DEVICE_ATTRIBUTES, Outcome, UNKNOWN};
+use crate::{dnn, lt, thread, wire};
 
 /// The CUDA whose interface this is.
 pub(crate) const VERSION: i32 = 13_000;
 /// The handle of the primary context. Others count up from it, clear of CUDA's special streams.
 pub(crate) const PRIMARY: u64 = 0x1000;
 /// Attributes for what is not passed on: mapped, managed, pageable, registered, virtual and pooled
-/// memory, cooperative and cluster launches, and sharing among processes.
-const WITHHELD: [usize; 16] =
-    [19, 83, 88, 89, 91, 95, 99, 100, 101, 102, 103, 113, 115, 119, 120, 125];
+/// memory, and sharing among processes.
+const WITHHELD: [usize; 14] = [19, 83, 88, 89, 91, 99, 100, 101, 102, 103, 113, 115, 119, 125];
 
 pub(crate) struct Gpu {
     pub(crate) link: Link,
@@ -40,6 +42,7 @@ pub(crate) struct Gpu {
     objects: BTreeMap<u64, (Object, u64)>,
     blocks: memory::Blocks,
     pinned: memory::Blocks,
+    memo: memo::Memo,
     /// How many times the primary context is retained.
     pub(crate) retained: u32,
 }
@@ -48,9 +51,19 @@ pub(crate) enum Object {
     Context,
     Module,
     Function(Function),
-    Stream,
+    Stream { flags: u32, priority: i32 },
     Event,
     Blas(Blas),
+    Lt(lt::Kind, wire::lt::Descriptor),
+    Dnn { stream: u64 },
+    Tensor(wire::dnn::Tensor),
+    Backend(dnn::Descriptor),
+    Pack(wire::dnn::Pack),
+}
+
+impl Object {
+    /// For checking that a handle is a stream's.
+    pub(crate) const STREAM: Self = Self::Stream { flags: 0, priority: 0 };
 }
 
 /// What a cuBLAS handle remembers.
@@ -105,6 +118,7 @@ impl Gpu {
             objects: BTreeMap::from([(PRIMARY, (Object::Context, 0))]),
             blocks: memory::Blocks::default(),
             pinned: memory::Blocks::default(),
+            memo: memo::Memo::default(),
             retained: 0,
         })
     }
@@ -124,6 +138,12 @@ impl Gpu {
         handle
     }
 
+    /// Keeps a descriptor, which belongs to no context.
+    pub(crate) fn keep_new(&mut self, object: Object) -> u64 {
+        let handle = self.fresh();
+        self.keep(handle, object, 0)
+    }
+
     pub(crate) fn object(&mut self, handle: u64) -> Outcome<&mut Object> {
         self.objects.get_mut(&handle).map(|(object, _)| object).ok_or(INVALID_HANDLE)
     }
@@ -141,7 +161,7 @@ impl Gpu {
         self.discard(handle)
     }
 
-    fn discard(&mut self, handle: u64) -> Outcome {
+    pub(crate) fn discard(&mut self, handle: u64) -> Outcome {
         let call = match self.objects.remove(&handle).map(|(object, _)| object) {
             Some(Object::Module) => {
                 self.objects.retain(
@@ -149,17 +169,19 @@ impl Gpu {
                 );
                 Call::UnloadModule { module: handle }
             }
-            Some(Object::Stream) => Call::DestroyStream { stream: handle },
+            Some(Object::Stream { .. }) => Call::DestroyStream { stream: handle },
             Some(Object::Event) => Call::DestroyEvent { event: handle },
             Some(Object::Blas(_)) => Call::DestroyBlas { handle },
-            Some(Object::Context | Object::Function(_)) | None => return Ok(()),
+            Some(Object::Dnn { .. }) => Call::DestroyDnn { handle },
+            Some(Object::Backend(_)) => Call::DestroyDescriptor { descriptor: handle },
+            _ => return Ok(()),
         };
         self.link.post(call)
     }
 
     /// Frees all that a context owns.
     pub(crate) fn reset(&mut self, context: u64) -> Outcome {
-        self.synchronize()?;
+        self.link.ask(Call::Synchronize {})?;
         let owned = self.objects.iter().filter(|(_, (_, owner))| *owner == context);
         let owned = Vec::from_iter(owned.map(|(handle, _)| *handle));
         owned.into_iter().rev().try_for_each(|handle| self.discard(handle))?;

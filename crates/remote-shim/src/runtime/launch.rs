@@ -1,17 +1,31 @@
 //! Launches, and what can be asked of a kernel.
 
+use alloc::vec::Vec;
+
 use super::finish;
 use super::registry::kernel;
-use crate::c::{Host, Out, export};
+use crate::c::{Host, In, Out, export};
 use crate::errors::unsupported;
-use crate::gpu::{Arguments, Shape, gpu};
+use crate::gpu::{Arguments, Shape, gpu, launch_attributes};
 use crate::thread;
-use crate::wire::Outcome;
 use crate::wire::status::INVALID_VALUE;
+use crate::wire::{LaunchAttribute, Outcome};
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Dim3([u32; 3]);
+
+/// `cudaLaunchConfig_t`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct RuntimeConfig {
+    grid: Dim3,
+    block: Dim3,
+    shared_bytes: u64,
+    stream: u64,
+    attributes: u64,
+    count: u32,
+}
 
 /// `cudaFuncAttributes`.
 #[repr(C)]
@@ -25,12 +39,12 @@ fn launch(stub: u64, shape: Shape, arguments: Host) -> Outcome {
     gpu(|gpu| {
         let function = kernel(gpu, stub)?;
         // SAFETY: the program passed these as the kernel's arguments.
-        unsafe { gpu.launch(function, &shape, &Arguments::Each(arguments.address())) }
+        unsafe { gpu.launch(function, shape, &Arguments::Each(arguments.address())) }
     })
 }
 
 fn shape(grid: Dim3, block: Dim3, shared_bytes: u64, stream: u64) -> Shape {
-    Shape { grid: grid.0, block: block.0, shared_bytes, stream }
+    Shape { grid: grid.0, block: block.0, shared_bytes, stream, attributes: Vec::new() }
 }
 
 fn occupancy(stub: u64, threads: i32, shared_bytes: u64) -> Outcome<i32> {
@@ -68,6 +82,20 @@ export! { finish;
         stub: u64, grid: Dim3, block: Dim3, arguments: Host, shared_bytes: u64, stream: u64
     ) {
         launch(stub, shape(grid, block, shared_bytes, stream), arguments)
+    }
+
+    fn cudaLaunchCooperativeKernel(
+        stub: u64, grid: Dim3, block: Dim3, arguments: Host, shared_bytes: u64, stream: u64
+    ) {
+        let attributes = [LaunchAttribute::COOPERATIVE].into();
+        launch(stub, Shape { attributes, ..shape(grid, block, shared_bytes, stream) }, arguments)
+    }
+
+    fn cudaLaunchKernelExC(config: In<RuntimeConfig>, stub: u64, arguments: Host) {
+        let RuntimeConfig { grid, block, shared_bytes, stream, attributes, count } = config.get()?;
+        // SAFETY: the program passed this many attributes.
+        let attributes = unsafe { launch_attributes(attributes, count) }?;
+        launch(stub, Shape { attributes, ..shape(grid, block, shared_bytes, stream) }, arguments)
     }
 
     fn cudaFuncGetAttributes(attributes: Out<Attributes>, stub: u64) {

@@ -5,6 +5,7 @@ use super::registry::variable;
 use crate::c::{Out, export};
 use crate::gpu::Place::{Device, Host};
 use crate::gpu::{Gpu, gpu};
+use crate::sys;
 use crate::wire::Outcome;
 use crate::wire::status::INVALID_VALUE;
 
@@ -69,11 +70,15 @@ export! { finish;
         gpu(|gpu| gpu.free_pinned(address))
     }
 
+    /// An address that is in use on both sides counts as the host's, since frameworks ask this to
+    /// learn whether memory is pinned.
     fn cudaPointerGetAttributes(pointer: Out<Pointer>, address: u64) {
-        pointer.make(|| gpu(|gpu| Ok(match gpu.place(address)? {
-            Device(on_device) => Pointer { kind: 2, on_device, ..Pointer::default() },
-            Host(on_host) if gpu.is_pinned(on_host) => Pointer { kind: 1, on_host, ..Pointer::default() },
-            Host(on_host) => Pointer { device: -2, on_host, ..Pointer::default() },
+        pointer.make(|| gpu(|gpu| Ok(if gpu.is_pinned(address) {
+            Pointer { kind: 1, on_host: address, ..Pointer::default() }
+        } else if gpu.block_around(address).is_some() && !sys::is_mapped(address) {
+            Pointer { kind: 2, on_device: address, ..Pointer::default() }
+        } else {
+            Pointer { device: -2, on_host: address, ..Pointer::default() }
         })))
     }
 

@@ -9,18 +9,24 @@ use core::mem;
 
 pub(crate) use self::memory::copy;
 use self::properties::Properties;
-use crate::c::{Out, export, export_plain, status};
-use crate::gpu::{Gpu, PRIMARY, VERSION, device, gpu};
+use crate::c::{Host, Out, export, export_plain, status};
+use crate::gpu::{PRIMARY, VERSION, device, gpu, synchronize};
 use crate::thread;
 use crate::wire::status::NOT_READY;
 use crate::wire::{Outcome, Status};
 
-/// Keeps a failure for `cudaGetLastError`.
+/// Of `CUdevice_attribute`: the PCI domain, bus and device.
+const PCI_PLACE: [i32; 3] = [50, 33, 34];
+
+/// Keeps a failure for `cudaGetLastError`. Like NVIDIA's runtime, it gives a thread that has no
+/// context the primary one.
 pub(crate) fn finish(outcome: Outcome) -> Status {
     let status = status(outcome);
-    if status != 0 && status != NOT_READY {
-        thread::with(|thread| thread.error = status);
-    }
+    thread::with(|thread| match status {
+        0 if thread.contexts.is_empty() => thread.contexts.push(PRIMARY),
+        0 | NOT_READY => {}
+        _ => thread.error = status,
+    });
     status
 }
 
@@ -69,8 +75,15 @@ export! { finish;
         properties.make(|| device(number, |gpu| Ok(Properties::of(gpu))))
     }
 
+    fn cudaDeviceGetPCIBusId(id: Host, room: i32, number: i32) {
+        let [domain, bus, slot] = device(number, |gpu| Ok(PCI_PLACE.map(|part| gpu.attribute(part))))?;
+        let text = alloc::format!("{:04X}:{:02X}:{:02X}.0", domain?, bus?, slot?);
+        // SAFETY: the caller has room for `room` bytes.
+        unsafe { id.write_text(text.as_bytes(), room.max(0) as u64) }
+    }
+
     fn cudaDeviceSynchronize() {
-        gpu(Gpu::synchronize)
+        synchronize()
     }
 
     fn cudaDeviceReset() {

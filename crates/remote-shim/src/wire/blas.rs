@@ -2,7 +2,8 @@
 //!
 //! Each end gives the arguments' types its own meaning: `Device` is an address on the GPU, `Scalar`
 //! and `Answer` are a factor and a result that follow the pointer mode, `Data` is a `cudaDataType`,
-//! and `Scale` is a factor whose size the `Compute` type sets.
+//! `Scale` is a factor whose size the `Compute` type sets, and `DeviceAnswer` is a result that is
+//! passed on only in the device's pointer mode.
 
 /// Passes every routine, without its leading handle, to the macro `$then`.
 #[macro_export]
@@ -17,6 +18,15 @@ macro_rules! blas_routines {
                     transa: i32, transb: i32, m: i32, n: i32, k: i32, alpha: Scale,
                     a: Device, a_type: Data, lda: i32, b: Device, b_type: Data, ldb: i32,
                     beta: Scale, c: Device, c_type: Data, ldc: i32, compute: Compute, algo: i32
+                );
+                fn cublasSgemmEx(
+                    transa: i32, transb: i32, m: i32, n: i32, k: i32, alpha: Scalar<f32>,
+                    a: Device, a_type: Data, lda: i32, b: Device, b_type: Data, ldb: i32,
+                    beta: Scalar<f32>, c: Device, c_type: Data, ldc: i32
+                );
+                fn cublasDotEx(
+                    n: i32, x: Device, x_type: Data, incx: i32, y: Device, y_type: Data, incy: i32,
+                    result: DeviceAnswer, result_type: Data, execution_type: Data
                 );
                 fn cublasGemmStridedBatchedEx(
                     transa: i32, transb: i32, m: i32, n: i32, k: i32, alpha: Scale,
@@ -52,6 +62,10 @@ macro_rules! blas_routines {
                 cublasStrsm_v2 cublasDtrsm_v2(
                     side: i32, uplo: i32, trans: i32, diag: i32, m: i32, n: i32, alpha: Scalar<T>,
                     a: Device, lda: i32, b: Device, ldb: i32
+                );
+                cublasStrsmBatched cublasDtrsmBatched(
+                    side: i32, uplo: i32, trans: i32, diag: i32, m: i32, n: i32, alpha: Scalar<T>,
+                    a: Device, lda: i32, b: Device, ldb: i32, batch: i32
                 );
                 cublasSgemv_v2 cublasDgemv_v2(
                     trans: i32, m: i32, n: i32, alpha: Scalar<T>, a: Device, lda: i32,

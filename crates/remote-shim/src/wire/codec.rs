@@ -43,13 +43,13 @@ macro_rules! numbers {
 }
 numbers!(u8, i32, u32, u64);
 
-impl Field for [u32; 3] {
+impl<T: Field, const N: usize> Field for [T; N] {
     fn put(&self, out: &mut Vec<u8>) {
-        self.iter().for_each(|side| side.put(out));
+        self.iter().for_each(|item| item.put(out));
     }
 
     fn take(bytes: &mut &[u8]) -> Option<Self> {
-        Some([u32::take(bytes)?, u32::take(bytes)?, u32::take(bytes)?])
+        (0..N).map(|_| T::take(bytes)).collect::<Option<Vec<T>>>()?.try_into().ok()
     }
 }
 

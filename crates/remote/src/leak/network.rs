@@ -135,6 +135,7 @@ impl Network {
                 block,
                 shared_bytes: 0,
                 parameters,
+                attributes: Vec::new(),
             });
         }
         self.remote.attach(batch)?;

@@ -12,7 +12,7 @@ use crate::profile::{Profile, Terms};
 
 const NOISE: &str = "Noise_XK_25519_AESGCM_SHA256";
 /// It covers the requests within the records too.
-pub(super) const VERSION: u8 = 1;
+pub(super) const VERSION: u8 = 2;
 /// Each end opens with this, and it is also Noise's prologue.
 pub(crate) const BANNER: [u8; 4] = [b'G', b'W', b'R', VERSION];
 /// A key seals at most 16 GiB.

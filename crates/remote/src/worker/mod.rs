@@ -2,37 +2,55 @@
 
 #[allow(unsafe_code, reason = "it calls NVIDIA's libraries")]
 mod cuda;
+mod executor;
+mod images;
 #[allow(unsafe_code, reason = "it calls libc")]
 mod process;
 mod queue;
 mod simulated;
 
-use std::io::{self, BufReader, ErrorKind, Write};
+use std::io::{self, BufReader, ErrorKind};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, mpsc};
-use std::thread;
+use std::time::Duration;
+use std::{env, thread};
 
-use gpuwarden_remote_shim::wire::status::{BLAS, LAUNCH_FAILED, NO_DEVICE};
-use gpuwarden_remote_shim::wire::{Call, Field, MAX_IMAGE, Reply, Request, Status};
+use gpuwarden_remote_shim::wire::status::NO_DEVICE;
+use gpuwarden_remote_shim::wire::{Call, MAX_IMAGE, Outcome, Reply, Status};
 
+use self::cuda::Cuda;
 pub use self::cuda::check_driver;
+use self::executor::Executor;
+pub use self::images::ImageCache;
 use self::queue::Queue;
+use self::simulated::Simulated;
 use crate::error::{Error, at};
 use crate::frames;
+
+/// The variable in which the server gives a worker its client's key.
+pub(crate) const CLIENT: &str = "GPUWARDEN_REMOTE_CLIENT";
 
 /// What runs a client's calls.
 #[derive(Clone, Debug)]
 pub enum Backend {
     /// A real GPU.
-    Cuda {
-        /// Its number, as CUDA counts.
-        gpu: u16,
-        /// The library, if it is not where the loader looks.
-        cublas: Option<PathBuf>,
-    },
+    Cuda(CudaOptions),
     /// A model of the time that the leak test's network takes.
     Simulated,
+}
+
+/// Which GPU to lend, and with what.
+#[derive(Clone, Debug, Default)]
+pub struct CudaOptions {
+    /// Its number, as CUDA counts.
+    pub gpu: u16,
+    /// The library, if it is not where the loader looks.
+    pub cublas: Option<PathBuf>,
+    /// Likewise.
+    pub cudnn: Option<PathBuf>,
+    /// Without one, a client sends its kernels on every run.
+    pub images: Option<ImageCache>,
 }
 
 /// A call that failed, with anything that the user should be told.
@@ -48,6 +66,16 @@ impl From<Status> for Failure {
 trait Device {
     /// `data` brings an upload or an image, and takes a download.
     fn run(&mut self, call: Call, data: &mut Vec<u8>) -> Result<Reply, Failure>;
+
+    /// Whether any event has been recorded whose end has not been reported.
+    fn is_watching(&self) -> bool {
+        false
+    }
+
+    /// The events that have ended since the last call, each with its count of recordings.
+    fn finished_events(&mut self) -> Outcome<Vec<[u64; 2]>> {
+        Ok(Vec::new())
+    }
 }
 
 fn words(words: impl Into<Vec<u64>>) -> Reply {
@@ -62,15 +90,32 @@ struct Backlog {
 
 impl Backlog {
     /// Waits until `attempt` can do its work on the queue.
-    fn when<T>(&self, mut attempt: impl FnMut(&mut Queue) -> Option<T>) -> io::Result<T> {
-        let poisoned = |_| io::Error::other("another thread has failed");
-        let mut queue = self.queue.lock().map_err(poisoned)?;
+    fn when<T>(&self, attempt: impl FnMut(&mut Queue) -> Option<T>) -> io::Result<()> {
+        self.within(None, attempt).map(drop)
+    }
+
+    /// Gives up if the queue stays as it is for this long.
+    fn within<T>(
+        &self,
+        patience: Option<Duration>,
+        mut attempt: impl FnMut(&mut Queue) -> Option<T>,
+    ) -> io::Result<Option<T>> {
+        let poisoned = || io::Error::other("another thread has failed");
+        let mut queue = self.queue.lock().map_err(|_| poisoned())?;
         loop {
             if let Some(done) = attempt(&mut queue) {
                 self.changed.notify_all();
-                return Ok(done);
+                return Ok(Some(done));
             }
-            queue = self.changed.wait(queue).map_err(poisoned)?;
+            queue = match patience {
+                None => self.changed.wait(queue).map_err(|_| poisoned())?,
+                Some(time) => {
+                    match self.changed.wait_timeout(queue, time).map_err(|_| poisoned())? {
+                        (_, wait) if wait.timed_out() => return Ok(None),
+                        (queue, _) => queue,
+                    }
+                }
+            };
         }
     }
 }
@@ -83,7 +128,7 @@ pub fn work(backend: Backend) -> Result<(), Error> {
     let tasks: [Task; 3] = [
         Box::new(|[commands, _], backlog| read_requests(commands, backlog)),
         Box::new(|[_, bulk], backlog| read_data(bulk, backlog)),
-        Box::new(move |lanes, backlog| execute(&backend, lanes, backlog)),
+        Box::new(move |lanes, backlog| Executor::new(lanes, open(backend)).run(backlog)),
     ];
     for task in tasks {
         let (shared, ended) = (Arc::clone(&shared), ended.clone());
@@ -119,62 +164,12 @@ fn read_data(mut bulk: &UnixStream, backlog: &Backlog) -> io::Result<()> {
     }
 }
 
-fn execute(
-    backend: &Backend,
-    [commands, bulk]: &[UnixStream; 2],
-    backlog: &Backlog,
-) -> io::Result<()> {
-    let (mut commands, mut bulk) = (commands, bulk);
-    // An error here is the answer to every call.
-    let mut device: Result<Box<dyn Device>, Failure> = match backend {
-        Backend::Cuda { gpu, cublas } => match cuda::Cuda::open(*gpu, cublas.clone()) {
-            Ok(cuda) => Ok(Box::new(cuda)),
-            Err(why) => Err(Failure(NO_DEVICE, format!("the server has no GPU to give: {why}"))),
-        },
-        Backend::Simulated => Ok(Box::new(simulated::Simulated::default())),
-    };
-    let mut poison = None;
-    loop {
-        let (Request { ticket, call }, mut data) = backlog.when(Queue::next)?;
-        let (name, is_download) = (describe(&call), matches!(call, Call::Download { .. }));
-        let outcome = match (&mut device, &mut poison) {
-            (Err(failure), _) | (_, Some(failure)) => Err(failure.clone()),
-            (Ok(device), None) => device.run(call, &mut data),
-        };
-        match outcome {
-            // The program has gone on as if this had worked, so nothing after it can be trusted.
-            Err(Failure(code, _)) if ticket == 0 => {
-                poison.get_or_insert_with(|| deferred(&name, code));
-            }
-            Ok(_) if ticket == 0 => {}
-            Err(Failure(status, text)) => {
-                commands.write_all(
-                    &Reply { ticket, status, words: vec![], text: text.into() }.frame(),
-                )?;
-            }
-            Ok(reply) => {
-                commands.write_all(&Reply { ticket, ..reply }.frame())?;
-                if is_download {
-                    bulk.write_all(&data)?;
-                }
-            }
-        }
-    }
-}
-
-/// How to report a call that failed while nothing waited for it.
-fn deferred(name: &str, code: Status) -> Failure {
-    match code.checked_sub(BLAS) {
-        Some(own @ 0..) => {
-            Failure(LAUNCH_FAILED, format!("an earlier {name} failed with status {own}"))
-        }
-        _ => Failure(code, format!("an earlier {name} failed with CUDA error {code}")),
-    }
-}
-
-fn describe(call: &Call) -> String {
-    match call {
-        Call::Blas { routine, .. } => String::from_utf8_lossy(routine).chars().take(64).collect(),
-        call => call.name().to_lowercase(),
+fn open(backend: Backend) -> Result<Box<dyn Device>, Failure> {
+    let Backend::Cuda(mut options) = backend else { return Ok(Box::new(Simulated::default())) };
+    let client = env::var(CLIENT).ok();
+    options.images = options.images.zip(client).map(|(cache, client)| cache.of_client(&client));
+    match Cuda::open(options) {
+        Ok(cuda) => Ok(Box::new(cuda)),
+        Err(why) => Err(Failure(NO_DEVICE, format!("the server has no GPU to give: {why}"))),
     }
 }

@@ -33,7 +33,10 @@ fn ties(call: &Call) -> Option<[u64; 2]> {
         | Call::SynchronizeEvent { event }
         | Call::QueryEvent { event } => [event; 2],
         Call::RecordEvent { stream, event } | Call::WaitEvent { stream, event } => [stream, event],
-        Call::Blas { stream, handle, .. } => [stream, handle],
+        Call::Blas { stream, handle, .. }
+        | Call::Matmul { stream, handle, .. }
+        | Call::Dnn { stream, handle, .. }
+        | Call::Execute { stream, handle, .. } => [stream, handle],
         _ => return None,
     };
     Some(ties).filter(|ties| !ties.contains(&0))

@@ -25,12 +25,15 @@ pub(crate) struct Args {
     /// The server's public key, or a file that holds it
     #[arg(long, value_name = "KEY|FILE", env = "GPUWARDEN_REMOTE_SERVER_KEY")]
     server_key: String,
-    /// The rate each way: light is 33 Mb/s, standard 524 and fast 2,097. Unpaced hides no timing
+    /// The rate each way: light is 33 Mb/s, standard 524, fast 2,097 and 10g 8,389. Unpaced hides no timing
     #[arg(long, default_value_t = Profile::Standard, value_parser = super::profile(&Profile::ALL))]
     profile: Profile,
     /// Keep the connection up until its length is a multiple of this
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = length_step_ms)]
     length_step: u32,
+    /// Name each call that waits for the server, on stderr
+    #[arg(long)]
+    log_waits: bool,
     #[command(flatten)]
     scheduling: super::SchedulingFlags,
     #[command(flatten)]
@@ -67,6 +70,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let interrupt = Interrupt::watch()?;
     let (program, arguments) = args.command.split_first().context("there is no command")?;
     let mut command = Command::new(program);
+    command.envs(args.log_waits.then(|| (Folder::log_waits_variable(), "1")));
     let job = Job::spawn_prepared(command.args(arguments).envs(folder.environment()));
     let status = job?.wait(&interrupt)?;
 

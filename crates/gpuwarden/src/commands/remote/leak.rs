@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 use gpuwarden_remote::{
-    Backend, Finding, LeakReport, LeakTest, Profile, SchedulingMode, Scores, leak_test,
+    Backend, CudaOptions, Finding, LeakReport, LeakTest, Profile, SchedulingMode, Scores, leak_test,
 };
 
 use super::serve::worker;
 use crate::output::{self, BOLD};
 
-const PACED: [Profile; 3] = [Profile::Light, Profile::Standard, Profile::Fast];
+const PACED: [Profile; 4] = [Profile::Light, Profile::Standard, Profile::Fast, Profile::TenGigabit];
 const TRIALS: u16 = 400;
 const SIMULATED_TRIALS: u16 = 200;
 const SIMULATED_TIME_LIMIT: Duration = Duration::from_secs(32);
@@ -43,7 +43,7 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let scheduling = args.scheduling.raise()?;
-    let real = Backend::Cuda { gpu: args.gpu.unwrap_or(0), cublas: None };
+    let real = Backend::Cuda(CudaOptions { gpu: args.gpu.unwrap_or(0), ..CudaOptions::default() });
     let mut report = if args.simulate { None } else { measure(args, &real, scheduling)? };
     if report.is_none() && args.gpu.is_none() {
         output::note(

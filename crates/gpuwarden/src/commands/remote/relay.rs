@@ -1,12 +1,16 @@
 //! `remote relay`: a slower network, for measuring what one would cost.
 
-use std::net::SocketAddr;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use anyhow::ensure;
-use gpuwarden_remote::{Traffic, relay};
+use anyhow::{Context, ensure};
+use gpuwarden_remote::{Direction, Traffic, relay};
 
 use crate::output;
 
@@ -24,6 +28,9 @@ pub(crate) struct Args {
     /// The delay to add, half each way
     #[arg(long, value_name = "TIME", default_value = "0ms", value_parser = humantime::parse_duration)]
     round_trip: Duration,
+    /// Write the Unix time, direction and size of each read to this new CSV file, as each connection ends
+    #[arg(long, value_name = "FILE")]
+    reads: Option<PathBuf>,
     /// Print each connection's totals as a line of JSON
     #[arg(long)]
     json: bool,
@@ -31,20 +38,47 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     ensure!(args.round_trip <= MAX_ROUND_TRIP, "--round-trip must be at most 2s");
+    let create = |path: &PathBuf| {
+        let mut file = File::create_new(path)?;
+        file.write_all(b"time_ns,direction,bytes\n").map(|()| Mutex::new(file))
+    };
+    let log = args
+        .reads
+        .as_ref()
+        .map(|path| create(path).with_context(|| format!("cannot create {}", path.display())));
+    let log = &log.transpose()?;
     let listener = super::listen(args.listen)?;
     thread::scope(|scope| {
         loop {
             let (client, peer) = listener.accept()?;
             thread::Builder::new().spawn_scoped(scope, move || {
-                let traffic = relay(&client, &args.server, args.round_trip, &|_, _| {});
-                if let Err(error) =
-                    traffic.map_err(Into::into).and_then(|traffic| show(&traffic, args))
-                {
+                if let Err(error) = carry(&client, args, log.as_ref()) {
                     output::warning(format_args!("{peer}: {error}"));
                 }
             })?;
         }
     })
+}
+
+/// Reads are kept in memory until the end, since writing them would disturb their times.
+fn carry(client: &TcpStream, args: &Args, log: Option<&Mutex<File>>) -> anyhow::Result<()> {
+    let (seen, reads) = mpsc::channel();
+    let observe = |direction, bytes| {
+        if log.is_some() {
+            let _ = seen.send((SystemTime::now(), direction, bytes));
+        }
+    };
+    let traffic = relay(client, &args.server, args.round_trip, &observe)?;
+    if let Some(log) = log {
+        let file = log.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut out = BufWriter::new(&*file);
+        for (time, direction, bytes) in reads.try_iter() {
+            let direction = if direction == Direction::Up { "up" } else { "down" };
+            writeln!(out, "{},{direction},{bytes}", time.duration_since(UNIX_EPOCH)?.as_nanos())?;
+        }
+        out.flush()?;
+    }
+    show(&traffic, args)
 }
 
 fn show(traffic: &Traffic, args: &Args) -> anyhow::Result<()> {

@@ -1,6 +1,7 @@
 //! `remote`, with a C program as the client and a fake driver behind the server.
 
 mod calls;
+mod framework;
 mod keys;
 mod leak;
 mod sessions;
@@ -12,26 +13,37 @@ use std::sync::LazyLock;
 
 use crate::support::{Finished, Machine, Running};
 
-/// Holds `driver.so` and `program`. The program's own libraries abort, and its RPATH names them.
+const PROGRAMS: [&str; 2] = ["program", "framework"];
+
+/// Holds `driver.so` and the programs. Their own libraries abort, and their RPATH names those.
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/remote");
     let shared = Path::new(env!("CARGO_TARGET_TMPDIR")).join("remote");
     fs::create_dir_all(&shared).unwrap();
     let fresh = tempfile::tempdir_in(&shared).unwrap();
-    let cc = |arguments: &str, source: &Path| {
+    let cc = |arguments: &str, sources: &[PathBuf]| {
         let mut cc = Command::new("cc");
-        cc.current_dir(&fresh).arg(source).args(arguments.split(' '));
-        assert!(cc.status().unwrap().success(), "cannot compile {}", source.display());
+        cc.current_dir(&fresh).args(sources).args(arguments.split(' '));
+        assert!(cc.status().unwrap().success(), "cannot compile {sources:?}");
     };
-    cc("-shared -fPIC -o driver.so", &sources.join("driver.c"));
-    let program = fs::read_to_string(sources.join("program.c")).unwrap();
-    let declarations = program.lines().filter(|line| line.starts_with("extern"));
+    let parts = ["cubin.c", "blas.c", "lt.c", "dnn.c"].map(|part| sources.join("fake").join(part));
+    cc("-shared -fPIC -o driver.so -lm", &[&[sources.join("fake/driver.c")][..], &parts].concat());
+    let header = fs::read_to_string(sources.join("calls.h")).unwrap();
+    let declarations = header.lines().filter(|line| line.starts_with("extern"));
     let names =
         declarations.flat_map(str::split_whitespace).filter_map(|word| word.split_once('('));
     let names = Vec::from_iter(names.map(|(name, _)| name));
-    let libraries = ["libcuda.so.1", "libcudart.so.13", "libcublas.so.13"];
+    let libraries = [
+        "libcuda.so.1",
+        "libcudart.so.13",
+        "libcublas.so.13",
+        "libcublasLt.so.13",
+        "libcudnn.so.9",
+    ];
     for (index, library) in libraries.into_iter().enumerate() {
-        let owner = |name: &str| ["cuda", "cublas"].iter().position(|api| name.contains(api));
+        let owner = |name: &str| {
+            ["cuda", "cublas", "cublasLt", "cudnn"].iter().rposition(|api| name.contains(api))
+        };
         let own = names.iter().filter(|name| owner(name).map_or(0, |api| api + 1) == index);
         let source =
             String::from_iter(own.map(|name| format!("void {name}() {{ __builtin_abort(); }}")));
@@ -39,23 +51,26 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         let versions = if index == 0 { "" } else { ",--default-symver" };
         cc(
             &format!("-shared -fPIC -o {library} -Wl,-soname,{library}{versions}"),
-            "aborts.c".as_ref(),
+            &["aborts.c".into()],
         );
     }
-    let link = format!("-o program {} -Wl,--disable-new-dtags,-rpath,$ORIGIN", libraries.join(" "));
-    cc(&link, &sources.join("program.c"));
+    for name in PROGRAMS {
+        let link =
+            format!("-o {name} {} -Wl,--disable-new-dtags,-rpath,$ORIGIN", libraries.join(" "));
+        cc(&link, &[sources.join(name).with_extension("c")]);
+    }
     // Renamed into place, since another test process may be using the last build.
-    for name in libraries.into_iter().chain(["driver.so", "program"]) {
+    for name in libraries.into_iter().chain(PROGRAMS).chain(["driver.so"]) {
         fs::rename(fresh.path().join(name), shared.join(name)).unwrap();
     }
     shared
 });
 
-/// A machine with the fake driver, the program, and both ends' keys.
+/// A machine with the fake driver, the programs, and both ends' keys.
 fn machine() -> Machine {
     let machine = Machine::new();
     machine.link("lib/libcuda.so.1", BUILT.join("driver.so"));
-    machine.link("program", BUILT.join("program"));
+    PROGRAMS.into_iter().for_each(|name| machine.link(name, BUILT.join(name)));
     for end in ["client", "server"] {
         let public = machine.run(&format!("remote key --key {end}.key")).succeeded().stdout;
         machine.write(&format!("{end}.pub"), public);
@@ -83,7 +98,9 @@ struct Served {
 impl Served {
     fn new(flags: &str) -> Self {
         let machine = machine();
-        let serve = format!("remote serve --key server.key --allow client.pub {flags}");
+        let serve = format!(
+            "remote serve --key server.key --allow client.pub --image-cache images {flags}"
+        );
         let (server, address) = listening(&machine, &serve);
         Self { machine, server, address }
     }

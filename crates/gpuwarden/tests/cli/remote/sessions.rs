@@ -74,7 +74,10 @@ fn a_server_that_dies_takes_its_workers_along_and_fails_the_run() {
 #[test]
 fn every_connection_carries_whole_steps_of_records_even_if_its_worker_crashes() {
     let served = Served::new("");
-    let relay = format!("remote relay --server {} --round-trip 10ms --json", served.address);
+    let relay = format!(
+        "remote relay --server {} --round-trip 10ms --json --reads reads.csv",
+        served.address
+    );
     let (relay, address) = listening(&served.machine, &relay);
     for (scene, printed) in [("runtime", ""), ("refuse", "701\n"), ("crash", "46\n")] {
         let flags = format!("--server {address} --profile light --length-step 400ms");
@@ -90,6 +93,14 @@ fn every_connection_carries_whole_steps_of_records_even_if_its_worker_crashes() 
         .succeeded();
     let lines = relay.end_with(Signal::TERM).stdout;
     assert!(lines.lines().count() >= 3, "{lines}");
+    let first: Value = serde_json::from_str(lines.lines().next().unwrap()).unwrap();
+    let reads = served.machine.read("reads.csv");
+    let sizes = reads.lines().filter_map(|read| read.split_once(",up,")?.1.parse::<u64>().ok());
+    let mut totals = sizes.scan(0, |total, bytes| {
+        *total += bytes;
+        Some(*total)
+    });
+    assert!(totals.any(|total| first["up_bytes"] == total));
     for line in lines.lines() {
         let traffic: Value = serde_json::from_str(line).unwrap();
         let [up, down] = ["up_bytes", "down_bytes"].map(|key| traffic[key].as_u64().unwrap());

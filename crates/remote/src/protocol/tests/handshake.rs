@@ -39,6 +39,6 @@ fn a_verdict_reaches_the_client() {
 #[test]
 fn another_version_or_protocol_is_named() {
     assert_eq!(check_banner(BANNER), Ok(()));
-    assert_eq!(check_banner(*b"GWR\x02"), Err(Fault::Version(2)));
+    assert_eq!(check_banner(*b"GWR\x01"), Err(Fault::Version(1)));
     assert_eq!(check_banner(*b"HTTP"), Err(Fault::Foreign));
 }

@@ -42,7 +42,7 @@ proptest! {
     #[test]
     fn different_secrets_give_identical_sizes_counts_and_times(
         secret in secret(),
-        profile in prop::sample::select(&[Profile::Light, Profile::Standard, Profile::Fast][..]),
+        profile in prop::sample::select(&[Profile::Light, Profile::Standard, Profile::Fast, Profile::TenGigabit][..]),
     ) {
         prop_assert_eq!(view(profile, &secret), view(profile, &[]));
     }

@@ -5,6 +5,7 @@ use std::ffi::c_char;
 use gpuwarden_remote_shim::wire::{Outcome, Status};
 use libloading::Library;
 
+use super::launch::Config;
 use crate::error::Error;
 
 macro_rules! driver {
@@ -59,6 +60,7 @@ driver! {
     fn cuModuleGetGlobal_v2(address: &mut u64, bytes: &mut u64, module: u64, name: *const c_char);
     fn cuFuncGetAttribute(value: &mut i32, attribute: i32, function: u64);
     fn cuFuncSetAttribute(function: u64, attribute: i32, value: i32);
+    fn cuFuncSetCacheConfig(function: u64, config: i32);
     fn cuFuncGetParamInfo(function: u64, index: u64, offset: &mut u64, size: &mut u64);
     fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
         blocks: &mut i32, function: u64, threads: i32, shared_bytes: u64
@@ -67,6 +69,8 @@ driver! {
         function: u64, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32,
         block_z: u32, shared_bytes: u32, stream: u64, each: *const *const u8, extra: u64
     );
+    fn cuLaunchKernelEx(config: &Config, function: u64, each: *const *const u8, extra: u64);
+    fn cuCtxGetStreamPriorityRange(least: &mut i32, greatest: &mut i32);
     fn cuStreamCreateWithPriority(stream: &mut u64, flags: u32, priority: i32);
     fn cuStreamDestroy_v2(stream: u64);
     fn cuStreamSynchronize(stream: u64);

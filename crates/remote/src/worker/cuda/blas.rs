@@ -1,18 +1,15 @@
-//! Calls NVIDIA's cuBLAS, which is loaded when a client first asks for it.
+//! Calls NVIDIA's cuBLAS.
 
-use std::collections::HashMap;
 use std::marker::PhantomData;
-use std::path::PathBuf;
+use std::path::Path;
 
-use gpuwarden_remote_shim::wire::status::{
-    BLAS, INVALID_HANDLE, INVALID_VALUE, NO_DEVICE, NOT_SUPPORTED,
-};
-use gpuwarden_remote_shim::wire::{Outcome, Status};
-use libloading::Library;
+use gpuwarden_remote_shim::wire::status::{BLAS, INVALID_HANDLE, INVALID_VALUE, NOT_SUPPORTED};
+use gpuwarden_remote_shim::wire::{Call, Outcome, Reply};
 
-use super::{Failure, out};
+use super::library::{Library, call};
+use super::lt::{self, Operands};
+use super::{Failure, Handles, out, words};
 
-const PLACES: [&str; 2] = ["libcublas.so.13", "/usr/local/cuda/lib64/libcublas.so.13"];
 const HOST_POINTERS: i32 = 0;
 
 /// A real handle, and what it was last told.
@@ -23,57 +20,68 @@ struct Handle {
 }
 
 pub(super) struct Blas {
-    places: Vec<PathBuf>,
-    library: Option<Library>,
-    handles: HashMap<u64, Handle>,
-}
-
-/// Calls a function of the library by name. It must be used within `unsafe`.
-macro_rules! call {
-    ($library:expr, $name:ident($($argument:ident: $kind:ty),*)) => {{
-        let name = concat!(stringify!($name), "\0").as_bytes();
-        match $library.get::<unsafe extern "C" fn($($kind),*) -> Status>(name).map(|f| f($($argument),*)) {
-            Ok(0) => Ok(()),
-            Ok(status) => Err(BLAS + status),
-            Err(_) => Err(NOT_SUPPORTED),
-        }
-    }};
+    library: Library,
+    handles: Handles<Handle>,
 }
 
 impl Blas {
-    pub(super) fn new(path: Option<PathBuf>) -> Self {
-        let places = path.map_or(PLACES.map(PathBuf::from).into(), |path| vec![path]);
-        Self { places, library: None, handles: HashMap::new() }
+    pub(super) fn new(path: Option<&Path>) -> Self {
+        let library = Library::new("cuBLAS", "libcublas.so.13", path.map(Into::into), BLAS);
+        let library = library.after(path.and_then(Path::parent), &["libcublasLt.so.13"]);
+        Self { library, handles: Handles::default() }
+    }
+
+    /// `stream` is the real one for a call that names one.
+    pub(super) fn run(&mut self, call: Call, stream: u64) -> Result<Reply, Failure> {
+        let library = self.library.load()?;
+        Ok(match call {
+            Call::CreateBlas { handle } => words([self.create(handle)?]),
+            Call::DestroyBlas { handle } => {
+                let Handle { real, .. } = self.handles.take(handle)?;
+                // SAFETY: the handle is live, and has left the table.
+                unsafe { call!(library, cublasDestroy_v2(real: u64)) }?;
+                Reply::default()
+            }
+            Call::Blas { handle, pointer_mode, routine, words: mut arguments, .. } => {
+                self.call(handle, stream, pointer_mode, &routine, &mut arguments)?;
+                words(arguments)
+            }
+            Call::LtVersion {} => words([lt::version(library)?]),
+            Call::MatmulHeuristic { handle, problem, preference, count } => {
+                let real = self.handles.get(handle)?.real;
+                words(lt::heuristic(library, real, &problem, &preference, count)?)
+            }
+            Call::Matmul {
+                handle,
+                problem,
+                factors,
+                addresses,
+                workspace_bytes,
+                algorithm,
+                ..
+            } => {
+                let operands =
+                    Operands { factors, addresses, workspace_bytes, algorithm: &algorithm };
+                lt::matmul(library, [self.handles.get(handle)?.real, stream], &problem, operands)?;
+                Reply::default()
+            }
+            _ => return Err(INVALID_VALUE.into()),
+        })
     }
 
     /// Gives the library's version.
-    pub(super) fn create(&mut self, number: u64) -> Result<u64, Failure> {
-        let mut why = String::new();
-        if self.library.is_none() {
-            // SAFETY: loading cuBLAS runs only its own initialisers.
-            let load = |path| unsafe { Library::new(path) }.map_err(|e| why = e.to_string()).ok();
-            self.library = self.places.iter().find_map(load);
-        }
-        let missing = || format!("the server has no cuBLAS. Give `remote serve` --cublas. {why}");
-        let library = self.library.as_ref().ok_or_else(|| Failure(NO_DEVICE, missing()))?;
+    fn create(&mut self, number: u64) -> Outcome<u64> {
+        let library = &self.library;
         // SAFETY: these are the types in `cublas_api.h`, and the handle is the library's own.
         unsafe {
             let real = out(|new| call!(library, cublasCreate_v2(new: &mut u64)))?;
-            self.handles.insert(number, Handle { real, stream: 0, pointer_mode: HOST_POINTERS });
+            self.handles.0.insert(number, Handle { real, stream: 0, pointer_mode: HOST_POINTERS });
             Ok(out(|version| call!(library, cublasGetVersion_v2(real: u64, version: &mut i32)))?
                 as u64)
         }
     }
 
-    pub(super) fn destroy(&mut self, number: u64) -> Outcome {
-        let found = self.library.as_ref().zip(self.handles.remove(&number));
-        let (library, Handle { real, .. }) = found.ok_or(INVALID_HANDLE)?;
-        // SAFETY: the handle is live, and has left the table.
-        unsafe { call!(library, cublasDestroy_v2(real: u64)) }
-    }
-
-    /// `stream` is a real one.
-    pub(super) fn call(
+    fn call(
         &mut self,
         number: u64,
         stream: u64,
@@ -81,8 +89,8 @@ impl Blas {
         routine: &[u8],
         words: &mut [u64],
     ) -> Outcome {
-        let found = self.library.as_ref().zip(self.handles.get_mut(&number));
-        let (library, handle) = found.ok_or(INVALID_HANDLE)?;
+        let (library, handle) =
+            (&self.library, self.handles.0.get_mut(&number).ok_or(INVALID_HANDLE)?);
         let (real, sets_stream) = (handle.real, routine == b"cublasSetStream_v2");
         // SAFETY: the handle and the stream are live.
         unsafe {
@@ -126,6 +134,7 @@ impl<T> Argument for Scalar<T> {
 }
 
 type Answer<T> = Scalar<T>;
+type DeviceAnswer = Scalar<u64>;
 type Scale = Scalar<u64>;
 type Device = u64;
 type Data = i32;

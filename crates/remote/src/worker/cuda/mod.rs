@@ -2,25 +2,27 @@
 
 mod api;
 mod blas;
+mod dnn;
+mod events;
+mod launch;
+mod library;
+mod lt;
+mod modules;
 
 use std::collections::HashMap;
 use std::ffi::CString;
-use std::path::PathBuf;
-use std::ptr;
 
-use gpuwarden_remote_shim::wire::status::{INVALID_HANDLE, INVALID_VALUE};
-use gpuwarden_remote_shim::wire::{
-    Call, DEVICE_ATTRIBUTES, FUNCTION_ATTRIBUTES, Outcome, PIECE, Reply, UNKNOWN,
-};
+use gpuwarden_remote_shim::wire::status::{INVALID_HANDLE, INVALID_VALUE, NOT_FOUND};
+use gpuwarden_remote_shim::wire::{Call, DEVICE_ATTRIBUTES, Outcome, PIECE, Reply, UNKNOWN};
 
 use self::api::Driver;
 pub use self::api::check_driver;
 use self::blas::Blas;
-use super::{Device, Failure, words};
+use self::dnn::Dnn;
+use self::events::Events;
+use self::launch::Config;
+use super::{CudaOptions, Device, Failure, ImageCache, words};
 use crate::error::Error;
-
-/// More than fit in a launch.
-const MAX_PARAMETERS: u64 = 8000;
 
 /// Real handles, by the client's numbers. Only what the driver gave is ever passed back to it.
 struct Handles<T>(HashMap<u64, T>);
@@ -55,8 +57,10 @@ pub(super) struct Cuda {
     modules: Handles<(u64, Vec<u8>)>,
     functions: Handles<Function>,
     streams: Handles<u64>,
-    events: Handles<u64>,
+    events: Events,
     blas: Blas,
+    dnn: Dnn,
+    images: Option<ImageCache>,
 }
 
 /// The value that a call writes.
@@ -76,7 +80,9 @@ fn c_string(name: Vec<u8>) -> Outcome<CString> {
 
 impl Cuda {
     /// The context is current on this thread alone.
-    pub(super) fn open(gpu: u16, cublas: Option<PathBuf>) -> Result<Self, Error> {
+    pub(super) fn open(
+        CudaOptions { gpu, cublas, cudnn, images }: CudaOptions,
+    ) -> Result<Self, Error> {
         let driver = Driver::load()?;
         // SAFETY: these take numbers, and handles that the driver has just given.
         let start = || unsafe {
@@ -98,7 +104,8 @@ impl Cuda {
             }
         };
         let (modules, functions, streams, events) = Default::default();
-        Ok(Self { driver, device, modules, functions, streams, events, blas: Blas::new(cublas) })
+        let (blas, dnn) = (Blas::new(cublas.as_deref()), Dnn::new(cudnn, cublas.as_deref()));
+        Ok(Self { driver, device, modules, functions, streams, events, blas, dnn, images })
     }
 
     fn stream(&self, number: u64) -> Outcome<u64> {
@@ -121,32 +128,6 @@ impl Cuda {
             )
         };
         Ok(Reply { text: name.into_iter().take_while(|byte| *byte != 0).collect(), ..words(facts) })
-    }
-
-    fn find_function(&mut self, module: u64, number: u64, name: Vec<u8>) -> Outcome<Reply> {
-        let (driver, owner, name) = (&self.driver, self.modules.get(module)?.0, c_string(name)?);
-        // SAFETY: the module is loaded, and the name is a C string.
-        let handle =
-            out(|handle| unsafe { driver.cuModuleGetFunction(handle, owner, name.as_ptr()) })?;
-        // SAFETY: the function is the driver's own.
-        let get =
-            |value: &mut i32, index| unsafe { driver.cuFuncGetAttribute(value, index, handle) };
-        let mut facts = Vec::from_iter(attributes(FUNCTION_ATTRIBUTES, get));
-        let mut layout = Vec::new();
-        for index in 0..MAX_PARAMETERS {
-            // SAFETY: as above.
-            match out(|[offset, size]: &mut [u64; 2]| unsafe {
-                driver.cuFuncGetParamInfo(handle, index, offset, size)
-            }) {
-                Ok(parameter) => layout.push(parameter),
-                // There is no call for their number: this is how the driver says that they are over.
-                Err(INVALID_VALUE) => break,
-                Err(status) => return Err(status),
-            }
-        }
-        facts.extend(layout.as_flattened());
-        self.functions.0.insert(number, Function { handle, module, layout });
-        Ok(words(facts))
     }
 
     /// Calls that give results.
@@ -183,8 +164,14 @@ impl Cuda {
                     })?;
                     Ok(words([blocks as u64]))
                 }
+                Call::StreamPriorities {} => {
+                    let range = out(|[least, greatest]: &mut [i32; 2]| {
+                        driver.cuCtxGetStreamPriorityRange(least, greatest)
+                    })?;
+                    Ok(words(range.map(|priority| priority as u64)))
+                }
                 Call::Elapsed { start, end } => {
-                    let (start, end) = (*self.events.get(start)?, *self.events.get(end)?);
+                    let (start, end) = (self.events.get(start)?, self.events.get(end)?);
                     Ok(words([out(|ms| driver.cuEventElapsedTime(ms, start, end))?
                         .to_bits()
                         .into()]))
@@ -233,32 +220,22 @@ impl Cuda {
                 Call::Launch {
                     stream,
                     function,
-                    grid: [x, y, z],
+                    grid,
                     block,
                     shared_bytes,
                     parameters,
+                    attributes,
                 } => {
-                    let (stream, function) = (self.stream(stream)?, self.functions.get(function)?);
-                    let value = |&[offset, size]: &[u64; 2]| {
-                        parameters
-                            .get(offset as usize..(offset + size) as usize)
-                            .map(<[u8]>::as_ptr)
-                    };
-                    let each: Vec<_> = function
-                        .layout
-                        .iter()
-                        .map(value)
-                        .collect::<Option<_>>()
-                        .ok_or(INVALID_VALUE)?;
-                    let each = if each.is_empty() { ptr::null() } else { each.as_ptr() };
-                    let ([i, j, k], handle) = (block, function.handle);
-                    driver.cuLaunchKernel(handle, x, y, z, i, j, k, shared_bytes, stream, each, 0)
+                    let config = Config::new(grid, block, shared_bytes, self.stream(stream)?);
+                    config.launch(driver, self.functions.get(function)?, &parameters, &attributes)
                 }
                 Call::RecordEvent { stream, event } => {
-                    driver.cuEventRecord(*self.events.get(event)?, self.stream(stream)?)
+                    driver.cuEventRecord(self.events.get(event)?, self.stream(stream)?)?;
+                    self.events.note_recording(event, stream);
+                    Ok(())
                 }
                 Call::WaitEvent { stream, event } => {
-                    driver.cuStreamWaitEvent(self.stream(stream)?, *self.events.get(event)?, 0)
+                    driver.cuStreamWaitEvent(self.stream(stream)?, self.events.get(event)?, 0)
                 }
                 call => self.manage(call, data),
             }
@@ -269,15 +246,16 @@ impl Cuda {
     fn manage(&mut self, call: Call, data: &mut Vec<u8>) -> Outcome {
         let driver = &self.driver;
         // SAFETY: every handle comes from a table of live ones, and leaves it when it is destroyed.
-        // An image is as sound as the client, which is trusted to run code on the GPU.
         unsafe {
             match call {
                 Call::Free { address } => return driver.cuMemFree_v2(address),
                 Call::LoadModule { module } => {
-                    // PTX from a file has no terminator.
-                    data.push(0);
-                    let handle = out(|handle| driver.cuModuleLoadData(handle, data.as_ptr()))?;
-                    self.modules.0.insert(module, (handle, std::mem::take(data)));
+                    self.keep_image(data);
+                    self.load_module(module, std::mem::take(data))?;
+                }
+                Call::LoadCachedModule { module, digest } => {
+                    let image = self.images.as_ref().and_then(|cache| cache.find(&digest));
+                    self.load_module(module, image.ok_or(NOT_FOUND)?)?;
                 }
                 Call::UnloadModule { module } => {
                     self.functions.0.retain(|_, function| function.module != module);
@@ -290,13 +268,16 @@ impl Cuda {
                         value,
                     )?;
                 }
+                Call::SetCacheConfig { function, config } => {
+                    driver.cuFuncSetCacheConfig(self.functions.get(function)?.handle, config)?;
+                }
                 Call::CreateStream { stream, flags, priority } => {
                     let handle =
                         out(|new| driver.cuStreamCreateWithPriority(new, flags, priority))?;
                     self.streams.0.insert(stream, handle);
                 }
                 Call::CreateEvent { event, flags } => {
-                    self.events.0.insert(event, out(|new| driver.cuEventCreate(new, flags))?);
+                    self.events.add(event, out(|new| driver.cuEventCreate(new, flags))?);
                 }
                 Call::DestroyStream { stream } => {
                     driver.cuStreamDestroy_v2(self.streams.take(stream)?)?
@@ -309,10 +290,10 @@ impl Cuda {
                     driver.cuStreamSynchronize(self.stream(stream)?)?
                 }
                 Call::SynchronizeEvent { event } => {
-                    driver.cuEventSynchronize(*self.events.get(event)?)?
+                    driver.cuEventSynchronize(self.events.get(event)?)?
                 }
                 Call::QueryStream { stream } => driver.cuStreamQuery(self.stream(stream)?)?,
-                Call::QueryEvent { event } => driver.cuEventQuery(*self.events.get(event)?)?,
+                Call::QueryEvent { event } => driver.cuEventQuery(self.events.get(event)?)?,
                 _ => return Err(INVALID_VALUE),
             }
         }
@@ -322,17 +303,34 @@ impl Cuda {
 
 impl Device for Cuda {
     fn run(&mut self, call: Call, data: &mut Vec<u8>) -> Result<Reply, Failure> {
+        let stream = self.stream(call.stream().unwrap_or(0));
         match call {
-            Call::CreateBlas { handle } => self.blas.create(handle).map(|version| words([version])),
-            Call::DestroyBlas { handle } => {
-                Ok(self.blas.destroy(handle).map(|()| Reply::default())?)
-            }
-            Call::Blas { stream, handle, pointer_mode, routine, words: mut arguments } => {
-                let stream = self.stream(stream)?;
-                self.blas.call(handle, stream, pointer_mode, &routine, &mut arguments)?;
-                Ok(words(arguments))
-            }
+            Call::CreateBlas { .. }
+            | Call::DestroyBlas { .. }
+            | Call::Blas { .. }
+            | Call::LtVersion {}
+            | Call::MatmulHeuristic { .. }
+            | Call::Matmul { .. } => self.blas.run(call, stream?),
+            Call::DnnVersion {}
+            | Call::CreateDnn { .. }
+            | Call::DestroyDnn { .. }
+            | Call::Dnn { .. }
+            | Call::CreateDescriptor { .. }
+            | Call::SetDescriptor { .. }
+            | Call::FinalizeDescriptor { .. }
+            | Call::GetDescriptor { .. }
+            | Call::DestroyDescriptor { .. }
+            | Call::Execute { .. } => self.dnn.run(call, stream?),
             call => Ok(self.answer(call, data)?),
         }
+    }
+
+    fn is_watching(&self) -> bool {
+        self.events.is_watching()
+    }
+
+    fn finished_events(&mut self) -> Outcome<Vec<[u64; 2]>> {
+        // SAFETY: the event comes from the table of live ones.
+        self.events.finished(|event| unsafe { self.driver.cuEventQuery(event) })
     }
 }
