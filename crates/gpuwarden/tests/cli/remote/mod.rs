@@ -2,6 +2,7 @@
 
 mod calls;
 mod framework;
+mod guards;
 mod keys;
 mod leak;
 mod sessions;

@@ -17,7 +17,7 @@ use gpuwarden_remote_shim::wire::{Field, Outcome, Status};
 
 use super::super::library::{Library, Temporary, call};
 use super::Dnn;
-use super::readings::{read, read_ahead};
+use super::readings::{array_bytes, read, read_ahead};
 
 /// Reading ahead stops at this many bytes, which leaves room in a reply for the rest.
 const MAX_AHEAD_BYTES: usize = 80 << 10;
@@ -200,6 +200,7 @@ impl Dnn {
         targets: &[u64],
     ) -> Outcome<Answer> {
         let (library, own) = (&self.library, self.descriptors.get(number)?);
+        array_bytes(attribute[1], room, targets)?;
         let parts = targets.iter().map(|target| self.descriptors.get(*target));
         let parts = parts.collect::<Outcome<Vec<_>>>()?;
         let outcome = own.real().and_then(|real| {

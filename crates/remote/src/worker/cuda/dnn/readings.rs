@@ -32,6 +32,14 @@ const AHEAD: [(i32, i32, i32, u64, Option<i32>); 9] = [
     (EXECUTION_PLAN, EXECUTION_PLAN_WORKSPACE_SIZE, INT64, 1, None),
 ];
 
+/// The size of the array that a reading fills, if it is one that may be made.
+pub(super) fn array_bytes(kind: i32, room: u64, targets: &[u64]) -> Outcome<u64> {
+    let each = element_bytes(kind).filter(|_| !matches!(kind, HANDLE | VOID_PTR));
+    let has_targets = targets.len() as u64 == if kind == BACKEND_DESCRIPTOR { room } else { 0 };
+    let bytes = each.map(|each| each.saturating_mul(room));
+    bytes.filter(|bytes| has_targets && *bytes <= MAX_ARRAY_BYTES).ok_or(INVALID_VALUE)
+}
+
 /// Reads up to `room` elements from a real descriptor. If they are descriptors, `targets` must be
 /// that many real ones.
 pub(super) fn read(
@@ -41,23 +49,20 @@ pub(super) fn read(
     room: u64,
     targets: &[u64],
 ) -> Outcome<Reading> {
-    let each = element_bytes(kind).filter(|_| !matches!(kind, HANDLE | VOID_PTR));
-    let each = each.filter(|each| room <= MAX_ARRAY_BYTES / each).ok_or(INVALID_VALUE)?;
-    if targets.len() as u64 != if kind == BACKEND_DESCRIPTOR { room } else { 0 } {
-        return Err(INVALID_VALUE);
-    }
+    let bytes = array_bytes(kind, room, targets)?;
     let mut buffer = targets.to_vec();
-    buffer.resize((room * each).div_ceil(8) as usize, 0);
+    buffer.resize(bytes.div_ceil(8) as usize, 0);
     let array = if room == 0 { ptr::null_mut() } else { buffer.as_mut_ptr() };
-    // Some attributes of one element leave the count alone.
-    let mut found = room.min(1) as i64;
+    // In case cuDNN leaves the count of a single element alone.
+    let mut found = i64::from(room == 1);
     let count = &mut found;
     // SAFETY: this is the type in `cudnn_graph.h`, the descriptors are live, and the array has room.
     unsafe {
         call!(library, cudnnBackendGetAttribute(real: u64, name: i32, kind: i32, room: u64, count: &mut i64, array: *mut u64))
     }?;
     let count = found.max(0) as u64;
-    let length = if kind == BACKEND_DESCRIPTOR { 0 } else { count.min(room) * each };
+    let length =
+        if kind == BACKEND_DESCRIPTOR { 0 } else { array_bytes(kind, count.min(room), &[])? };
     let values = buffer.iter().flat_map(|word| word.to_ne_bytes()).take(length as usize).collect();
     Ok(Reading { name, kind, count, values, children: Vec::new() })
 }
