@@ -90,7 +90,8 @@ def assertions(number: int, name: str, kinds: list[str]) -> Iterator[str]:
     for index, kind in enumerate(kinds):
         argument, label = f"Arg<F{number}, {index}>", f'"{name}: argument {index}"'
         yield f"static_assert(sizeof({argument}) == {SIZES.get(kind, 8)}, {label});"
-        yield f"static_assert(std::is_floating_point_v<{argument}> == {int(kind == 'f64')}, {label});"
+        negation = "" if kind == "f64" else "!"
+        yield f"static_assert({negation}std::is_floating_point_v<{argument}>, {label});"
         if target := re.fullmatch(r"(?:Out|In|InOut|Scalar|Answer)<(.*)>|&mut (.*)", kind):
             size = SIZES.get(target[1] or target[2], 8)
             if (name, index) != ("__cudaPopCallConfiguration", 3):

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -55,30 +55,26 @@ def find(nvcc: Path, name: str) -> Path:
     sys.exit(f"cannot find {name} near {nvcc}")
 
 
-class Rig:
-    """A folder with the programs and both ends' keys, and the processes that serve them."""
+class Ends:
+    """A folder with both ends' keys, and the processes that serve them."""
 
-    def __init__(self, options: argparse.Namespace, stack: ExitStack) -> None:
+    def __init__(self, gpuwarden: str, folder: Path | None, stack: ExitStack) -> None:
         self.stack = stack
-        self.arch: str = options.arch
-        self.binary = str(Path(shutil.which(options.gpuwarden) or options.gpuwarden).resolve())
-        folder = options.build or stack.enter_context(tempfile.TemporaryDirectory())
-        self.folder = Path(folder).resolve()
+        self.binary = str(Path(shutil.which(gpuwarden) or gpuwarden).resolve())
+        self.folder = Path(folder or stack.enter_context(tempfile.TemporaryDirectory())).resolve()
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.nvcc = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc")
-        self.cublas = find(self.nvcc, "libcublas.so.13")
-        self.server_key, client_key = self.key("server"), self.key("client")
-        serve = ["serve", "--key=server.key", f"--allow={client_key}", f"--cublas={self.cublas}"]
-        self.server = self.listen("server", [*serve, "--max-clients=32"])
+        self.server_key, self.client_key = self.key("server"), self.key("client")
 
     def key(self, end: str) -> str:
         command = [self.binary, "remote", "key", f"--key={self.folder / end}.key"]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
 
-    def listen(self, name: str, arguments: list[str]) -> str:
+    def listen(
+        self, name: str, arguments: list[str], prefix: Sequence[str] = (), host: str = "127.0.0.1"
+    ) -> str:
         """Starts a server or a relay, whose output goes to NAME.log, and gives its address."""
         log = self.folder / f"{name}.log"
-        command = [self.binary, "remote", *arguments, "--listen=127.0.0.1:0"]
+        command = [*prefix, self.binary, "remote", *arguments, f"--listen={host}:0"]
         with log.open("w") as out:
             process = subprocess.Popen(command, cwd=self.folder, stdout=out, stderr=out)
         self.stack.callback(process.wait)
@@ -89,6 +85,27 @@ class Rig:
                 sys.exit(f"the {name} did not start: {log.read_text()}")
             time.sleep(0.01)
         return rest.split()[0]
+
+    def serve_flags(self) -> list[str]:
+        return ["serve", "--key=server.key", f"--allow={self.client_key}", "--max-clients=32"]
+
+    def client(self, server: str, profile: str, *flags: str) -> list[str]:
+        """What goes before a program to run it remotely."""
+        command = [self.binary, "remote", "run", "--key=client.key", "--length-step=50ms", *flags]
+        command += [f"--server={server}", f"--server-key={self.server_key}"]
+        return [*command, f"--profile={profile}", "--"]
+
+
+class Rig(Ends):
+    """Builds the CUDA programs, and runs them."""
+
+    def __init__(self, options: argparse.Namespace, stack: ExitStack) -> None:
+        super().__init__(options.gpuwarden, options.build, stack)
+        self.arch: str = options.arch
+        self.nvcc = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc")
+        self.cublas = find(self.nvcc, "libcublas.so.13")
+        flags = [f"--cublas={self.cublas}", "--no-image-cache"]
+        self.server = self.listen("server", [*self.serve_flags(), *flags])
 
     def build(self, targets: Iterable[str]) -> None:
         """Compiles programs, and images such as `module.ptx`, all at once."""
@@ -127,9 +144,7 @@ class Rig:
         """A program's results and its stderr. Without a profile it runs on the GPU directly."""
         command, environment = [f"./{program[0]}", *program[1:]], dict(os.environ)
         if profile:
-            client = [self.binary, "remote", "run", "--key=client.key", "--length-step=50ms"]
-            client += [f"--server={server or self.server}", f"--server-key={self.server_key}"]
-            command = [*client, f"--profile={profile}", "--", *command]
+            command = [*self.client(server or self.server, profile), *command]
             environment["CUDA_VISIBLE_DEVICES"] = ""
         # `timeout` ends the program along with the client.
         command = ["timeout", "--kill-after=2", str(RUN_LIMIT_S), *command]
