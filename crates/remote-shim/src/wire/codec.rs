@@ -10,9 +10,19 @@ pub trait Field: Sized {
     /// Takes it from the front of `bytes`.
     fn take(bytes: &mut &[u8]) -> Option<Self>;
 
+    /// Appends each in turn.
+    fn put_all(items: &[Self], out: &mut Vec<u8>) {
+        items.iter().for_each(|item| item.put(out));
+    }
+
+    /// Takes this many. A false count costs nothing: the list grows only as its items are found.
+    fn take_all(count: usize, bytes: &mut &[u8]) -> Option<Vec<Self>> {
+        (0..count).map(|_| Self::take(bytes)).collect()
+    }
+
     /// Its bytes, after their count.
     fn frame(&self) -> Vec<u8> {
-        let mut out = Vec::with_capacity(128);
+        let mut out = Vec::with_capacity(512);
         0u32.put(&mut out);
         self.put(&mut out);
         let length = (out.len() - 4) as u32;
@@ -41,27 +51,45 @@ macro_rules! numbers {
         }
     )*};
 }
-numbers!(u8, i32, u32, u64);
+numbers!(i32, u32, u64);
 
-impl<T: Field, const N: usize> Field for [T; N] {
+/// A kernel's parameters can be thousands of bytes, so lists of these are copied whole.
+impl Field for u8 {
     fn put(&self, out: &mut Vec<u8>) {
-        self.iter().for_each(|item| item.put(out));
+        out.push(*self);
     }
 
     fn take(bytes: &mut &[u8]) -> Option<Self> {
-        (0..N).map(|_| T::take(bytes)).collect::<Option<Vec<T>>>()?.try_into().ok()
+        bytes.split_off_first().copied()
+    }
+
+    fn put_all(items: &[Self], out: &mut Vec<u8>) {
+        out.extend_from_slice(items);
+    }
+
+    fn take_all(count: usize, bytes: &mut &[u8]) -> Option<Vec<Self>> {
+        bytes.split_off(..count).map(Vec::from)
+    }
+}
+
+impl<T: Field, const N: usize> Field for [T; N] {
+    fn put(&self, out: &mut Vec<u8>) {
+        T::put_all(self, out);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        T::take_all(N, bytes)?.try_into().ok()
     }
 }
 
 impl<T: Field> Field for Vec<T> {
     fn put(&self, out: &mut Vec<u8>) {
         (self.len() as u32).put(out);
-        self.iter().for_each(|item| item.put(out));
+        T::put_all(self, out);
     }
 
-    /// A false length costs nothing: the list grows only as its items are found.
     fn take(bytes: &mut &[u8]) -> Option<Self> {
-        (0..u32::take(bytes)?).map(|_| T::take(bytes)).collect()
+        T::take_all(u32::take(bytes)? as usize, bytes)
     }
 }
 
