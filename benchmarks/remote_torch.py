@@ -4,6 +4,7 @@
   checks    compares copies, kernels and a few layers with the CPU's results
   waits     counts the calls that wait for a reply in a steady step
   identity  compares losses and outputs with a native run's, bit for bit
+  compiled  trains the MLP under torch.compile, which needs Triton
   overhead  times training against a native run, at each round trip
   startup   times the first step, with the server's cache of kernels cold and warm
 
@@ -12,6 +13,7 @@ are small, most kernels do nothing, and an unpaced run stands in for the native 
 """
 
 import argparse
+import math
 import sys
 import time
 from collections import Counter
@@ -83,6 +85,15 @@ def identity(rig: TorchRig, options: argparse.Namespace) -> Iterator[Line]:
             yield {"job": native["job"], "figures": figures, **facts, "passed": passed}
 
 
+def compiled(rig: TorchRig, options: argparse.Namespace) -> Iterator[Line]:
+    """Triton chooses among kernels by timing them, so the last bits may differ."""
+    command, server = program("compiled:mlp:4:5"), rig.serve()
+    runs = rig.baseline(command, server), rig.remote(command, server, options.profile)
+    native, remote = (run.lines[0]["figure"] for run in runs)
+    passed = rig.is_fake or math.isclose(native, remote, rel_tol=1e-3)
+    yield {"losses": [native, remote], "waits": Counter(runs[1].waits()[0]), "passed": passed}
+
+
 def overhead(rig: TorchRig, options: argparse.Namespace) -> Iterator[Line]:
     jobs = [
         f"{task}:{model}:{SMALL_BATCH if rig.is_fake else BATCHES[model]}:{options.steps}"
@@ -127,7 +138,9 @@ def startup(rig: TorchRig, options: argparse.Namespace) -> Iterator[Line]:
         yield line | {"passed": bool(images) and cold - cached == len(images)}
 
 
-PARTS = {part.__name__: part for part in (symbols, checks, waits, identity, overhead, startup)}
+PARTS = {
+    part.__name__: part for part in (symbols, checks, waits, identity, compiled, overhead, startup)
+}
 
 
 def main() -> int:

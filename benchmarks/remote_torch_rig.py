@@ -63,7 +63,7 @@ class TorchRig(Ends):
         """NVIDIA's own libraries judge each descriptor that needs no GPU."""
         fake = self.folder / "fake/libcuda.so.1"
         fake.parent.mkdir()
-        command = ["cc", "-O1", "-shared", "-fPIC", "-o", fake, *FAKE.glob("*.c"), "-lm"]
+        command = ["cc", "-O1", "-shared", "-fPIC", f"-o{fake}", *map(str, FAKE.glob("*.c")), "-lm"]
         subprocess.run(command, check=True)
         self.variables = [f"LD_LIBRARY_PATH={fake.parent}", "FAKE_H100=1"]
         self.variables.append(f"FAKE_PEER_CUBLASLT={wheel_library('libcublasLt.so.13')}")

@@ -5,6 +5,7 @@ A job is TASK:MODEL:BATCH:STEPS, and its weights and data are random.
   train     sends a batch and reads the loss on every step
   resident  keeps its batches on the card, and reads the loss on every step
   deferred  sends a batch on every step, and reads the losses only at the end
+  compiled  is like train, under torch.compile
   infer     sends a batch and reads the output on every step
   generate  has GPT-2 write STEPS tokens
   attend    runs fused attention forward and backward, with the backend that MODEL names
@@ -83,6 +84,8 @@ def batches(name: str, size: int, is_resident: bool) -> Iterator[list[Tensor]]:
 
 def training(task: str, name: str, size: int) -> Step:
     model, data = build(name).train(), batches(name, size, task == "resident")
+    if task == "compiled":
+        model.compile()
     if name in IMAGE_SIDES:
         optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9)
     else:
@@ -135,7 +138,7 @@ def attention(backend: str, size: int) -> Step:
             output = functional.scaled_dot_product_attention(query, key, value, None, 0.1, True)
         output.square().sum().backward()
         # The query's gradient is summed in no fixed order, so it is left out.
-        return [output.detach()[0, 0], key.grad[0, 0], value.grad[0, 0]]
+        return [part.double().sum((2, 3)) for part in (output.detach(), key.grad, value.grad)]
 
     return step
 
