@@ -72,6 +72,14 @@ fn an_image_crosses_once_for_each_client() {
 }
 
 #[test]
+fn without_a_cache_an_image_crosses_every_time() {
+    let served = Served::new("--no-image-cache");
+    for _ in 0..2 {
+        assert_contains(&play(&served, "", "image").succeeded().stderr, "for LoadModule");
+    }
+}
+
+#[test]
 fn a_cache_that_cannot_be_written_costs_only_time() {
     let mut served = Served::new("");
     served.machine.write("images", "");

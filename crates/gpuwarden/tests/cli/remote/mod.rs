@@ -99,9 +99,8 @@ struct Served {
 impl Served {
     fn new(flags: &str) -> Self {
         let machine = machine();
-        let serve = format!(
-            "remote serve --key server.key --allow client.pub --image-cache images {flags}"
-        );
+        let cache = if flags.contains("image-cache") { "" } else { "--image-cache images" };
+        let serve = format!("remote serve --key server.key --allow client.pub {cache} {flags}");
         let (server, address) = listening(&machine, &serve);
         Self { machine, server, address }
     }
