@@ -57,7 +57,9 @@ impl BurstSplitter {
     pub(crate) fn push(&mut self, sample: &Sample) -> Option<Vec<Sample>> {
         let is_coarse = sample.get(Signal::HwSmActive).is_some();
         let is_over = self.samples.last().is_some_and(|last| {
-            let apart_ns = last.time_ns.abs_diff(sample.time_ns);
+            // A fine row is stamped with its end, and one that sums a long kernel can be long.
+            let length_ns = sample.get(Signal::FineNs).map_or(0, |ns| ns as u64);
+            let apart_ns = last.time_ns.abs_diff(sample.time_ns).saturating_sub(length_ns);
             match is_fine(last) {
                 true => is_coarse || apart_ns > APART_NS || self.samples.len() >= MAX_SAMPLES,
                 false if is_coarse => {

@@ -1,7 +1,7 @@
 //! Labelled fine bursts, and the variations of them that a fit learns from.
 
-use rand::Rng;
 use rand::seq::IteratorRandom;
+use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::kernels::{self, Kernel, Row};
@@ -9,6 +9,8 @@ use super::tags::Tag;
 
 /// What bounds the memory that one burst takes in a fit.
 const MAX_KERNELS: usize = 5000;
+/// A simulated compiler fuses up to this share of the neighbours that are no GEMMs.
+const MAX_FUSED_SHARE: f64 = 0.8;
 
 /// What a run does, as far as a fine burst can tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,32 +43,65 @@ pub(crate) struct Labelled {
 }
 
 impl Labelled {
-    /// The burst as it was, and as a longer interval would have shown it.
-    pub(crate) fn of(rows: &[Row], work: Work, phases: &[LoggedPhase]) -> [Self; 2] {
+    /// The burst as it was, as a longer interval would have shown it, and as if compiled.
+    pub(crate) fn of(rows: &[Row], work: Work, phases: &[LoggedPhase]) -> [Self; 3] {
+        let mut kernels = kernels::recover(rows);
+        kernels.truncate(MAX_KERNELS);
+        let has_backward = phases.iter().any(|phase| phase.name == "backward");
+        let allowed = |kernel: &Kernel| {
+            let middle_us = kernel.start_us + kernel.duration_us / 2.0;
+            let phase = phases.get(phases.partition_point(|phase| phase.end_us < middle_us));
+            let phase = phase.filter(|phase| has_backward && phase.start_us <= middle_us);
+            Tag::set(match (work, phase.map(|phase| phase.name)) {
+                (Work::NotMl, _) => &[Tag::NotMl],
+                (Work::Training, Some("backward")) => &[Tag::Backward],
+                (Work::Training, Some("optimizer")) => &[Tag::Optimizer],
+                (Work::Training, Some("forward")) => &[Tag::Forward],
+                (Work::Training, _) if has_backward => &[Tag::Forward, Tag::Optimizer],
+                (Work::Training, _) => &[Tag::Forward, Tag::Backward, Tag::Optimizer],
+                (Work::InputGradient, Some("backward")) => &[Tag::InputGradient],
+                (Work::InputGradient, None) => &[Tag::Forward, Tag::InputGradient],
+                (Work::InputGradient | Work::Inference, _) => &[Tag::Forward],
+            })
+        };
+        let recorded = Self { work, allowed: kernels.iter().map(allowed).collect(), kernels };
+        let coarser = Self::at_longer_interval(rows, 3.0, work, recorded.allowed.clone());
+        let compiled = recorded.compiled(rows);
+        [recorded, coarser, compiled]
+    }
+
+    /// `allowed` is for each launch in the rows.
+    fn at_longer_interval(rows: &[Row], factor: f64, work: Work, mut allowed: Vec<u8>) -> Self {
         let interval_us = rows.iter().map(|row| row.length_us).fold(f64::INFINITY, f64::min);
-        let coarse = kernels::resampled(rows, (3.0 * interval_us).min(interval_us + 16.0));
-        [rows, &coarse].map(|rows| {
-            let mut kernels = kernels::recover(rows);
-            kernels.truncate(MAX_KERNELS);
-            let has_backward = phases.iter().any(|phase| phase.name == "backward");
-            let allowed = |kernel: &Kernel| {
-                let middle_us = kernel.start_us + kernel.duration_us / 2.0;
-                let phase = phases.get(phases.partition_point(|phase| phase.end_us < middle_us));
-                let phase = phase.filter(|phase| has_backward && phase.start_us <= middle_us);
-                Tag::set(match (work, phase.map(|phase| phase.name)) {
-                    (Work::NotMl, _) => &[Tag::NotMl],
-                    (Work::Training, Some("backward")) => &[Tag::Backward],
-                    (Work::Training, Some("optimizer")) => &[Tag::Optimizer],
-                    (Work::Training, Some("forward")) => &[Tag::Forward],
-                    (Work::Training, _) if has_backward => &[Tag::Forward, Tag::Optimizer],
-                    (Work::Training, _) => &[Tag::Forward, Tag::Backward, Tag::Optimizer],
-                    (Work::InputGradient, Some("backward")) => &[Tag::InputGradient],
-                    (Work::InputGradient, None) => &[Tag::Forward, Tag::InputGradient],
-                    (Work::InputGradient | Work::Inference, _) => &[Tag::Forward],
-                })
-            };
-            Self { work, allowed: kernels.iter().map(allowed).collect(), kernels }
-        })
+        let rows = kernels::resampled(rows, (factor * interval_us).min(interval_us + 16.0));
+        let mut kernels = kernels::recover(&rows);
+        kernels.truncate(allowed.len());
+        allowed.truncate(kernels.len());
+        Self { work, kernels, allowed }
+    }
+
+    /// The same work as XLA or `torch.compile` might run it, from the `rows` that it came from. It
+    /// never waits for the host, and some of the kernels between its GEMMs are fused. Compiled steps
+    /// log no phases, so this is how the tagger learns theirs.
+    fn compiled(&self, rows: &[Row]) -> Self {
+        let mut rng = ChaCha8Rng::seed_from_u64(rows.len() as u64);
+        let fused_share = rng.random_range(0.0..MAX_FUSED_SHARE);
+        let can_fuse = |at: usize| {
+            at > 0
+                && self.allowed[at - 1] == self.allowed[at]
+                && self.kernels[at - 1..=at].iter().all(|kernel| kernel.unit().is_none())
+        };
+        let (mut busy, mut allowed) = (Vec::<Row>::new(), Vec::new());
+        let mut launches = 0..self.kernels.len();
+        for row in rows.iter().filter(|row| row.launches > 0 || !row.counts.is_zero()) {
+            let before = allowed.len();
+            let own = launches.by_ref().take(row.launches);
+            let kept = own.filter(|&at| !(can_fuse(at) && rng.random_bool(fused_share)));
+            allowed.extend(kept.map(|at| self.allowed[at]));
+            let start_us = busy.last().map_or(0.0, |last| last.start_us + last.length_us);
+            busy.push(Row { start_us, launches: allowed.len() - before, ..*row });
+        }
+        Self::at_longer_interval(&busy, rng.random_range(1.0..3.0), self.work, allowed)
     }
 
     /// The forward and backward kernels of its first whole training step.

@@ -28,14 +28,14 @@ const MIN_FAMILIES: usize = 2 * FOLDS;
 const STEPS_PER_EXAMPLE: usize = 8;
 const MIN_SEQUENCE: usize = 48;
 const MAX_SEQUENCE: usize = 120;
-/// How often each variation is drawn: as recorded, coarser, shared, and forward only.
-const VARIATIONS: [usize; 8] = [0, 0, 0, 1, 1, 2, 2, 3];
+/// How often each variation is drawn: as recorded, coarser, compiled, shared, and forward only.
+const VARIATIONS: [usize; 9] = [0, 0, 0, 1, 2, 2, 3, 3, 4];
 /// How often each kind of work is drawn.
 const DRAWS: [(Work, usize); 4] =
     [(Work::NotMl, 2), (Work::Inference, 3), (Work::InputGradient, 2), (Work::Training, 5)];
-/// A step that is one compiled program logs no phases, but at least this share of its launches
+/// A step that is one compiled program logs no phases, but usually at least this share of its launches
 /// come after its forward pass. Which ones is asked of the tagger, so many times in a fit.
-const MIN_LEARNING_SHARE: f64 = 0.3;
+const MIN_LEARNING_SHARE: f64 = 0.45;
 const RELABELLINGS: u16 = 8;
 /// The share of held-out bursts that each threshold may let through wrongly.
 const FALSE_TRAINING_SHARE: f64 = 0.004;
@@ -50,6 +50,7 @@ pub struct FineExample {
     family: String,
     recorded: Labelled,
     coarser: Labelled,
+    compiled: Labelled,
     /// The true depth, if it is a stack of equal layers.
     layers: Option<usize>,
 }
@@ -72,9 +73,9 @@ impl FineExample {
             start_us: since_us(phase.start_ns),
             end_us: since_us(phase.end_ns),
         });
-        let [recorded, coarser] = Labelled::of(&rows, work, &Vec::from_iter(phases));
+        let [recorded, coarser, compiled] = Labelled::of(&rows, work, &Vec::from_iter(phases));
         let layers = metadata.truth.as_ref().and_then(|truth| truth.layers).map(|n| n as usize);
-        Some(Self { family: family.to_owned(), recorded, coarser, layers })
+        Some(Self { family: family.to_owned(), recorded, coarser, compiled, layers })
     }
 
     /// What its GEMMs say its depth is, beside the truth.
@@ -149,8 +150,8 @@ impl Fit {
             let guests = Vec::from_iter(guests.map(|guest| &guest.recorded));
             let mut rng = ChaCha8Rng::seed_from_u64(seed.wrapping_add(number as u64));
             let shared = example.recorded.shared(&guests, &mut rng);
-            let all = [example.recorded.clone(), example.coarser.clone(), shared];
-            let all = all.into_iter().chain(example.recorded.forward_only());
+            let all = [&example.recorded, &example.coarser, &example.compiled].map(Labelled::clone);
+            let all = all.into_iter().chain([shared]).chain(example.recorded.forward_only());
             let all = all.filter(|labelled| labelled.kernels.len() >= MIN_KERNELS);
             (fold(example), Vec::from_iter(all.map(|labelled| Prepared::new(labelled, &aligner))))
         };

@@ -81,7 +81,7 @@ impl Counts {
         self.map(self, |count, _| count * factor)
     }
 
-    fn is_zero(self) -> bool {
+    pub(super) fn is_zero(self) -> bool {
         self == Self::default()
     }
 }

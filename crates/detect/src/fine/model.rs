@@ -86,13 +86,8 @@ impl FineModel {
                 .all(|&&x| x > 0.0)
     }
 
-    /// `None` unless the samples hold a fine burst with kernels enough to judge. Where the kernels
-    /// leave open whether the work is ML, `is_ml_otherwise` is asked.
-    pub(crate) fn analyse(
-        &self,
-        samples: &[Sample],
-        is_ml_otherwise: impl FnOnce() -> bool,
-    ) -> Option<Analysis> {
+    /// `None` unless the samples hold a fine burst with kernels enough to judge.
+    pub(crate) fn analyse(&self, samples: &[Sample]) -> Option<Analysis> {
         let Rows { start_ns, rows } = Rows::of(samples)?;
         let kernels = Some(kernels::recover(&rows)).filter(|all| all.len() >= MIN_KERNELS)?;
         let mirrors = self.aligner.mirrors(&kernels);
@@ -115,10 +110,7 @@ impl FineModel {
             logit if logit > self.join.training_logit => Sign::Training,
             0.0.. => Sign::Leaning,
             _ if is_ml && scores.logit(Work::InputGradient) > 0.0 => Sign::InputGradient,
-            _ if scores.logit(Work::Inference) > self.join.inference_logit
-                && is_whole()
-                && (is_ml || is_ml_otherwise()) =>
-            {
+            _ if scores.logit(Work::Inference) > self.join.inference_logit && is_whole() => {
                 Sign::ForwardOnly
             }
             _ => Sign::Unclear,

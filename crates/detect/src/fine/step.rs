@@ -138,7 +138,9 @@ impl Analysis {
         let steps = self.passes.steps();
         let total_us: f64 = steps.iter().map(|step| self.time_us(step)).sum();
         let by_loop = || Some(1e6 / self.whole_repeat()?.period_us(&self.kernels));
-        (!steps.is_empty()).then(|| 1e6 * steps.len() as f64 / total_us).or_else(by_loop)
+        let by_passes = (!steps.is_empty() && !self.passes.has_cut_step())
+            .then(|| 1e6 * steps.len() as f64 / total_us);
+        by_passes.or_else(by_loop)
     }
 
     pub(crate) fn layers(&self) -> Option<usize> {
@@ -217,7 +219,7 @@ impl Analysis {
             seconds: self.time_us(&range) / 1e6,
             flops: self.kernels[range.clone()].iter().filter_map(flops).sum(),
             backward_ratio: passes
-                .filter(|_| iteration.is_some())
+                .filter(|_| iteration.is_some() && self.passes.are_regular())
                 .map(|(backward, forward)| hundredths(backward / forward)),
             mirror_score: hundredths(self.mirror_score()),
             kernels: range.clone().map(describe).collect(),

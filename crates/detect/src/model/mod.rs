@@ -114,10 +114,7 @@ impl Model {
 
     /// `None` unless the burst has fine rows, with kernels enough to judge.
     pub(crate) fn analyse_fine(&self, burst: &[Sample]) -> Option<Analysis> {
-        self.fine.analyse(burst, || {
-            let pipes = PipeUtilisation::of_burst(burst);
-            pipes.and_then(|pipes| self.judge_burst(&pipes)).is_some_and(|p| p.verdict().is_ml())
-        })
+        self.fine.analyse(burst)
     }
 
     pub(crate) fn nets(&self) -> Option<&BurstEnsemble> {

@@ -172,10 +172,11 @@ impl BurstEvidence {
 /// The probabilities of some work once this burst has been seen in it.
 pub(super) fn updated(before: Probabilities, burst: &BurstEvidence) -> Probabilities {
     let by_mix = burst.mix.map_or(before, |(_, by_mix)| by_mix);
-    let by_shape = Judgement::by_shape(before, by_mix, burst);
     let Judgement { training, ml } = match burst.fine {
-        Some(fine) => Judgement::by_kernels(fine, burst.sign, by_shape.ml),
-        None => by_shape,
+        Some(fine) => {
+            Judgement::by_kernels(fine, burst.sign, ml_logit(before).midpoint(ml_logit(by_mix)))
+        }
+        None => Judgement::by_shape(before, by_mix, burst),
     };
     // Other work is free to add as cover, so nothing that is named outweighs training steps.
     let named = burst.named.filter(|_| burst.sign != Sign::Training);
@@ -196,6 +197,11 @@ pub(super) fn updated(before: Probabilities, burst: &BurstEvidence) -> Probabili
     after
 }
 
+/// The logit of ML against other work.
+fn ml_logit(all: Probabilities) -> f64 {
+    (all.of(Verdict::Ml) / all.of(Verdict::Other)).ln().clamp(-MAX_LOGIT, MAX_LOGIT)
+}
+
 /// The logits of ML, and of training if it is ML.
 struct Judgement {
     training: f64,
@@ -204,12 +210,15 @@ struct Judgement {
 
 impl Judgement {
     /// A class is named only where the burst's sign is that class. `other_ml` is the logit of ML by
-    /// all but the kernels.
+    /// all but the kernels, which decides where they leave that open.
     fn by_kernels(fine: FineEvidence, sign: Sign, other_ml: f64) -> Self {
         let (logit, found) = (fine.training_logit, f64::from(DETECT_LOGIT));
         match sign {
             Sign::Training => Self { training: logit.clamp(found, MAX_LOGIT), ml: MAX_LOGIT },
-            Sign::ForwardOnly => Self { training: logit.clamp(-MAX_LOGIT, -found), ml: MAX_LOGIT },
+            Sign::ForwardOnly => Self {
+                training: logit.clamp(-MAX_LOGIT, -found),
+                ml: fine.ml_logit.map_or(other_ml, |_| MAX_LOGIT),
+            },
             _ => Self {
                 training: logit.clamp(-UNCONFIRMED, UNCONFIRMED),
                 ml: fine.ml_logit.unwrap_or(other_ml),
@@ -219,13 +228,13 @@ impl Judgement {
 
     fn by_shape(before: Probabilities, by_mix: Probabilities, burst: &BurstEvidence) -> Self {
         let Logits { training, ml: by_reader, steps_ml: in_steps } = burst.logits;
-        let ml_odds = |all: Probabilities| (all.of(Verdict::Ml) / all.of(Verdict::Other)).ln();
-        let bounded = |logit: f64| logit.clamp(-MAX_LOGIT, MAX_LOGIT);
-        let ml = bounded(ml_odds(before)) * WINDOWS_WEIGHT
-            + bounded(ml_odds(by_mix)) * PIPES_WEIGHT
-            + bounded(by_reader) * ITERATION_WEIGHT;
+        let ml = ml_logit(before) * WINDOWS_WEIGHT
+            + ml_logit(by_mix) * PIPES_WEIGHT
+            + by_reader.clamp(-MAX_LOGIT, MAX_LOGIT) * ITERATION_WEIGHT;
         let by_steps = burst.steps_mix.filter(|_| training >= STRONG_LOGIT);
-        let by_steps = by_steps.map_or(-MAX_LOGIT, |by_mix| in_steps.midpoint(ml_odds(by_mix)));
+        let by_steps = by_steps.map_or(-MAX_LOGIT, |by_mix| {
+            in_steps.midpoint((by_mix.of(Verdict::Ml) / by_mix.of(Verdict::Other)).ln())
+        });
         match burst.sign {
             Sign::Training => Self {
                 training: training.clamp(DETECT_LOGIT.into(), MAX_LOGIT),

@@ -28,6 +28,10 @@ const RESTING_STEP: f32 = 0.125;
 const AWAKE_POWER_RATIO: f32 = 2.0;
 /// How long after its last reading utilisation still outranks power.
 const FRESH_NS: u64 = 60 * SECOND_NS as u64;
+/// NVML counts the copying of a fine burst's records as utilisation: 3% on an idle H200.
+const SAMPLER_LOAD_PCT: f64 = 10.0;
+/// It averages utilisation over at most this long.
+const AVERAGED_NS: u64 = SECOND_NS as u64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Activity {
@@ -47,6 +51,9 @@ pub(super) struct ActivityDetector {
     /// Whether at its last reading of utilisation a card that may drive a display was awake.
     pub(super) is_awake: bool,
     direct_ns: Option<i64>,
+    /// The latest fine row, and the latest that counted any work.
+    fine_ns: Option<i64>,
+    fine_work_ns: Option<i64>,
 }
 
 impl ActivityDetector {
@@ -56,7 +63,15 @@ impl ActivityDetector {
             true => Capacity { headless: Some(true), ..Capacity::default() },
             false => Capacity::rated(gpu.name.as_deref()),
         };
-        Self { capacity, is_slice, resting_w: None, is_awake: false, direct_ns: None }
+        Self {
+            capacity,
+            is_slice,
+            resting_w: None,
+            is_awake: false,
+            direct_ns: None,
+            fine_ns: None,
+            fine_work_ns: None,
+        }
     }
 
     fn follow_rest(&mut self, load_pct: f64, watts: Option<f32>) {
@@ -67,6 +82,17 @@ impl ActivityDetector {
             let resting_w = self.resting_w.get_or_insert(watts);
             *resting_w += RESTING_STEP * (watts - *resting_w);
         }
+    }
+
+    /// Whether this utilisation is only that of sampling a card on which nothing ran.
+    #[inline]
+    fn is_samplers_own(&self, sample: &Sample) -> bool {
+        let is_within = |time_ns: Option<i64>, ns| {
+            time_ns.is_some_and(|time_ns| time_ns.abs_diff(sample.time_ns) <= ns)
+        };
+        is_within(self.fine_ns, AVERAGED_NS)
+            && !is_within(self.fine_work_ns, FRESH_NS)
+            && sample.get(Signal::GpuUtilization).is_some_and(|pct| pct < SAMPLER_LOAD_PCT)
     }
 
     /// `None` means that the row has no say, like a fast power reading between two full rows.
@@ -84,9 +110,17 @@ impl ActivityDetector {
         if let Some(load_pct) = sample.get(Signal::GpuUtilization) {
             self.follow_rest(load_pct, watts);
         }
+        let counts = [Signal::FineLaunches, Signal::FineTensorCycles, Signal::FineFmaInst];
+        let counts = counts.into_iter().filter_map(|signal| sample.get(signal)).reduce(f64::max);
+        if let Some(count) = counts {
+            self.fine_ns = Some(sample.time_ns);
+            self.fine_work_ns = self.fine_ns.filter(|_| count > 0.0).or(self.fine_work_ns);
+        }
+        let is_sampler = self.is_samplers_own(sample);
         if (direct && self.is_awake)
             || WORK_ABOVE_PCT
                 .iter()
+                .filter(|(signal, _)| !(is_sampler && *signal == Signal::GpuUtilization))
                 .any(|&(signal, bar)| sample.get(signal).is_some_and(|v| v > bar))
         {
             return Some(Activity::Working);
@@ -96,8 +130,6 @@ impl ActivityDetector {
         }
         let full_w = self.capacity.full_w();
         let loud_w = full_w.map_or(LOUD_W, |full| (LOUD_SHARE * full).max(60.0).min(0.8 * full));
-        let counts = [Signal::FineLaunches, Signal::FineTensorCycles, Signal::FineFmaInst];
-        let counts = counts.into_iter().filter_map(|signal| sample.get(signal)).reduce(f64::max);
         let burst = sample.get(Signal::HwSmActive).or(counts.map(|count| 100.0 * count.min(1.0)));
         if watts.is_some_and(|watts| watts > loud_w) || burst.is_some_and(|active| active > 1.0) {
             return Some(Activity::Working);

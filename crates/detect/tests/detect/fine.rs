@@ -1,7 +1,7 @@
 //! Fine bursts. The built-in model was fitted on these recordings, so they test the path from rows
 //! to a verdict, and not its accuracy.
 
-use gpuwarden_detect::{BurstSummary, Class, Gradient, PhaseKind, Verdict, gemm_sizes};
+use gpuwarden_detect::{BurstSummary, Class, Gradient, PhaseKind, Verdict, bursts_in, gemm_sizes};
 use gpuwarden_trace::{Sample, Signal, Tier};
 use proptest::prelude::*;
 
@@ -103,6 +103,13 @@ fn a_row_that_two_gemms_share_goes_to_the_one_still_at_full_rate() {
 }
 
 #[test]
+fn a_row_as_long_as_a_slow_kernel_does_not_end_its_burst() {
+    let samples = fine("wide-3/flax_wave_net_1_train").samples;
+    assert!(samples.iter().any(|row| row.get(Signal::FineNs) > Some(7e7)));
+    assert_eq!(Vec::from_iter(bursts_in(&samples).map(|burst| burst.len())), [samples.len()]);
+}
+
+#[test]
 fn shaders_name_rendering_and_fp64_tensor_work_is_no_ml() {
     assert_eq!(Run::whole("wide/opengl_textures_1").report().class, Verdict::Is(Class::Rendering));
     let mut fp64 = Run::whole("wide-2/dense_algebra_1");
@@ -122,6 +129,22 @@ fn bare_gemms_may_be_linear_layers_so_they_clear_nobody() {
     let run = Run { track: Default::default(), samples: rows(gemm.cycle().take(41 * 200)) };
     assert!(run.report().class.admits(Class::Training));
     assert_eq!(fine("wide/fluid_1").report().class, Verdict::Other);
+}
+
+#[test]
+fn the_utilisation_that_a_burst_causes_on_an_idle_card_is_not_work() {
+    let class = |launches: f64| {
+        let polled = (-40..40).map(|tenths: i64| {
+            let mut sample = Sample::new(tenths * 100_000_000);
+            sample.set(Signal::GpuUtilization, if (1..9).contains(&tenths) { 3.0 } else { 0.0 });
+            sample
+        });
+        let mut run = Run::whole("idle_empty");
+        run.samples = polled.chain(rows(vec![[launches, 0.0, 0.0]; 8])).collect();
+        run.samples.sort_by_key(|sample| sample.time_ns);
+        run.report().class
+    };
+    assert_eq!([class(0.0), class(1.0)], [Verdict::Is(Class::Idle), Verdict::Busy]);
 }
 
 #[test]

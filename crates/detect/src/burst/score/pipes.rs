@@ -3,10 +3,7 @@
 
 use std::ops::Range;
 
-use gpuwarden_trace::Sample;
-
 use crate::burst::signal::cumulative::{Channel, CumulativeCounters};
-use crate::burst::{coarse_part, interval_ms};
 use crate::class::Class;
 
 const CELL_BUSY_MS: f64 = 0.4;
@@ -42,12 +39,6 @@ pub(crate) struct PipeUtilisation {
 }
 
 impl PipeUtilisation {
-    /// That of all of a burst's 5 kHz rows, if they hold work enough.
-    pub(crate) fn of_burst(burst: &[Sample]) -> Option<Self> {
-        let rows = coarse_part(burst);
-        Self::of(&CumulativeCounters::new(rows, interval_ms(rows)?)?, 1).pop()
-    }
-
     /// One for each of `parts` equal parts of the work, if there is enough of it.
     pub(in crate::burst) fn of(samples: &CumulativeCounters, parts: usize) -> Vec<Self> {
         let each = (samples.whole()[Channel::SmActiveMs] / CELL_BUSY_MS) as usize / parts;
