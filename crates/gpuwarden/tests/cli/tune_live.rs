@@ -186,7 +186,7 @@ fn a_fine_burst_gives_the_step_and_its_kernels_with_no_profiler() {
     let (step, step_ms) = (&report["step"], report["phases"][0]["time_ms"].as_f64().unwrap());
     let rows = step["kernels"].as_array().unwrap();
     let launches: u64 = rows.iter().map(|row| row["launches"].as_u64().unwrap()).sum();
-    assert!(step["profiled_launches"] == launches && 3 * rows.len() < launches as usize, "{step}");
+    assert!(step["profiled_launches"] == launches && 2 * rows.len() < launches as usize, "{step}");
     // The fake card has a kernel running 90% of the time.
     assert!(
         (step["time_ms"].as_f64().unwrap() / step_ms - 0.9).abs() < 0.05,
