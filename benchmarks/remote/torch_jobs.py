@@ -71,6 +71,7 @@ def batches(name: str, size: int, is_resident: bool) -> Iterator[list[Tensor]]:
     else:
         inputs = torch.randn(count, 3, IMAGE_SIDES[name], IMAGE_SIDES[name])
     labels = torch.randint(CLASSES, (count,))
+    source: Iterator[tuple[Tensor, Tensor]]
     if is_resident or name in IMAGE_SIDES:
         place = Tensor.cuda if is_resident else Tensor.pin_memory
         source = itertools.cycle(
@@ -109,9 +110,9 @@ def training(task: str, name: str, size: int) -> Step:
 def inference(name: str, size: int) -> Step:
     model, data = build(name).eval(), batches(name, size, is_resident=False)
 
-    @torch.no_grad()
     def step() -> list[Tensor]:
-        output = model(next(data)[0])
+        with torch.no_grad():
+            output = model(next(data)[0])
         return [(output.logits[:, -1] if name == "gpt2" else output).cpu()]
 
     return step

@@ -17,13 +17,13 @@ WIDTH = 1024
 VOCABULARY = 1000
 
 
-@torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, required=True)
     parser.add_argument("--slot-ms", type=int, required=True)
     parser.add_argument("--seed", type=int, required=True)
     options = parser.parse_args()
+    torch.set_grad_enabled(False)
     with torch.device("cuda"):
         layer = nn.TransformerEncoderLayer(WIDTH, 8, 4 * WIDTH, batch_first=True)
         model = nn.Sequential(nn.Embedding(VOCABULARY, WIDTH), layer).eval()

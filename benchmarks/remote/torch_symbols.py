@@ -20,7 +20,8 @@ def imports(package: str) -> set[str]:
     spec = importlib.util.find_spec(package)
     if spec is None or spec.origin is None:
         sys.exit(f"{package} is not installed")
-    command = ["nm", "--dynamic", "--undefined-only", *Path(spec.origin).parent.rglob("*.so")]
+    libraries = map(str, Path(spec.origin).parent.rglob("*.so"))
+    command = ["nm", "--dynamic", "--undefined-only", *libraries]
     listing = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     return set(re.findall(r" U (\w+)", listing))
 
