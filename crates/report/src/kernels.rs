@@ -75,7 +75,7 @@ pub fn html(profiles: &[(String, &KernelSummary)]) -> String {
             }
         }
     };
-    document("BurstSummary of a profile", STYLE, content)
+    document("Anatomy of a profile", STYLE, content)
 }
 
 fn percent(share: f64) -> String {

@@ -49,7 +49,7 @@ pub fn html(bursts: &[Titled]) -> String {
             }
         }
     };
-    document("BurstSummary of a burst", STYLE, content)
+    document("Anatomy of a burst", STYLE, content)
 }
 
 /// A picture with each burst's facts and a close view of two steps.

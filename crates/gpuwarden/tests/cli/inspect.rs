@@ -56,7 +56,7 @@ fn a_drawing_replaces_nothing_unless_forced_and_never_its_input() {
     machine.run("inspect vit.parquet --out burst.html").failed_with("give --force");
     assert_eq!(machine.read("burst.html"), "mine");
     machine.run("inspect vit.parquet --out burst.html --force").succeeded();
-    assert_contains(&machine.read("burst.html"), "BurstSummary of a burst");
+    assert_contains(&machine.read("burst.html"), "Anatomy of a burst");
     machine.fetch("vit_large_train", "odd.svg");
     machine.run("inspect odd.svg --out odd.svg --force").failed_with("also an input");
 }
