@@ -131,7 +131,7 @@ impl Analysis {
 
     /// The forward GEMMs whose twins lie in a backward pass.
     pub(crate) fn twinned_gemms(&self) -> usize {
-        self.pairs().count()
+        self.pairs(&self.mirrors, 0).count()
     }
 
     pub(crate) fn steps_per_second(&self) -> Option<f64> {
@@ -202,18 +202,17 @@ impl Analysis {
                     .map(|(size, peak)| hundredths((size / peak).min(1.0))),
             }
         };
-        let is_inside =
-            |pair: &&Pair| pair.twins.iter().chain([&pair.forward]).all(|at| range.contains(at));
+        // Over the whole burst, a forward pass aligns just as well with a later step's backward pass.
+        let is_step = iteration.is_some() && self.passes.0.len() > 1;
+        let own = is_step.then(|| self.aligner.mirrors(&self.kernels[range.clone()]));
         let flops_in = |kind| {
             let own = range.clone().filter(|&at| self.passes.kind_at(at) == Some(kind));
             Some(own.filter_map(|at| flops(&self.kernels[at])).sum::<f64>())
                 .filter(|&sum| sum > 0.0)
         };
         let passes = flops_in(PhaseKind::Backward).zip(flops_in(PhaseKind::Forward));
-        let twins = self.pairs().filter(is_inside).map(|pair| Twins {
-            forward: pair.forward - range.start,
-            backward: pair.twins.iter().map(|twin| twin - range.start).collect(),
-        });
+        let pairs = self.pairs(own.as_ref().unwrap_or(&self.mirrors), range.start);
+        let twins = pairs.map(|pair| Twins { forward: pair.forward, backward: pair.twins.clone() });
         Step {
             is_whole: iteration.is_some(),
             seconds: self.time_us(&range) / 1e6,
@@ -228,9 +227,12 @@ impl Analysis {
     }
 
     /// The pairs whose twins lie in a backward pass, by the profile that has most evidence of them.
-    fn pairs(&self) -> impl Iterator<Item = &Pair> {
+    /// The mirrors count their kernels from `first`.
+    fn pairs<'a>(&'a self, mirrors: &'a [Mirror], first: usize) -> impl Iterator<Item = &'a Pair> {
         let is_backward = move |pair: &&Pair| {
-            pair.twins.iter().all(|&twin| self.passes.kind_at(twin) == Some(PhaseKind::Backward))
+            pair.twins
+                .iter()
+                .all(|&twin| self.passes.kind_at(first + twin) == Some(PhaseKind::Backward))
         };
         let evidence = |mirrors: &[Mirror]| {
             let own = |m: &Mirror| {
@@ -238,7 +240,7 @@ impl Analysis {
             };
             mirrors.iter().filter(|mirror| !mirror.pairs.is_empty()).map(own).fold(0.0, f32::max)
         };
-        let profiles = self.mirrors.chunk_by(|a, b| a.profile == b.profile);
+        let profiles = mirrors.chunk_by(|a, b| a.profile == b.profile);
         let best = profiles.max_by(|a, b| evidence(a).total_cmp(&evidence(b))).unwrap_or_default();
         // A network that recomputes has a mirror for each layer, and any other has one for each step.
         let least = evidence(best) / 4.0;

@@ -82,6 +82,12 @@ fn a_step_has_its_passes_in_order_and_twins_of_its_own_sizes() {
 }
 
 #[test]
+fn a_step_of_equal_layers_has_twins_in_its_own_backward_pass() {
+    let step = anatomy(&fine("wide/bert_1_train")).step.unwrap();
+    assert!(step.twins.len() >= 24, "{}", step.twins.len());
+}
+
+#[test]
 fn a_row_that_two_gemms_share_goes_to_the_one_still_at_full_rate() {
     let (launch, full) = ([1.0, 0.0, 0.0], [0.0, 1e6, 1e3]);
     let tail_then_launch = [1.0, 4e5, 400.0];
