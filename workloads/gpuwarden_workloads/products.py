@@ -146,6 +146,51 @@ def _reaction(xp: Any, matrix: Matrix, n: int) -> Method:
     return step, [matrix(n, n), matrix(n, n)]
 
 
+def _multigrid(xp: Any, matrix: Matrix, n: int) -> Method:
+    def step(field: Any, *restrictions: Any) -> Any:
+        levels = [field]
+        for down in restrictions:
+            levels.append(down @ (levels[-1] - 0.2 * xp.roll(levels[-1], 1, 0)) @ down.T)
+        correction = levels.pop()
+        for down in reversed(restrictions):
+            correction = levels.pop() + down.T @ correction @ down
+        return correction
+
+    return step, [matrix(n, n), *(matrix(n >> level + 1, n >> level) for level in range(3))]
+
+
+def _polynomial_filter(xp: Any, matrix: Matrix, n: int) -> Method:
+    def step(system: Any, vectors: Any) -> Any:
+        last, now, moments = vectors, system @ vectors, []
+        for _ in range(5):
+            last, now = now, 2 * (system @ now) - last
+            moments.append((vectors * now).sum())
+        return xp.stack(moments)
+
+    return step, [matrix(n, n), matrix(n, 96)]
+
+
+def _markov_chain(xp: Any, matrix: Matrix, n: int) -> Method:
+    def step(moves: Any, belief: Any, seen: Any) -> Any:
+        beliefs = [xp.abs(belief)]
+        for chances in (moves, moves, moves, moves.T, moves.T, moves.T):
+            belief = (beliefs[-1] @ xp.abs(chances)) * xp.exp(seen)
+            beliefs.append(belief / belief.sum(1)[:, None])
+        return beliefs[3] * beliefs[-1]
+
+    return step, [matrix(n, n), matrix(256, n), matrix(256, n)]
+
+
+def _tomography(xp: Any, matrix: Matrix, n: int) -> Method:
+    def step(rays: Any, slices: Any, measured: Any) -> Any:
+        for _ in range(3):
+            slices = xp.clip(slices + 0.5 * (rays.T @ (measured - rays @ slices)), 0, None)
+            slices = slices + 0.1 * xp.sign(xp.roll(slices, 1, 1) - slices) * slices
+        return slices
+
+    return step, [matrix(2 * n, n), matrix(n, 128), matrix(2 * n, 128)]
+
+
 METHODS: dict[str, Callable[[Any, Matrix, int], Method]] = {
     "subspace": _subspace,
     "block_gradients": _block_gradients,
@@ -159,6 +204,10 @@ METHODS: dict[str, Callable[[Any, Matrix, int], Method]] = {
     "portfolio": _portfolio,
     "particles": _particles,
     "reaction": _reaction,
+    "multigrid": _multigrid,
+    "polynomial_filter": _polynomial_filter,
+    "markov_chain": _markov_chain,
+    "tomography": _tomography,
 }
 
 

@@ -8,10 +8,10 @@ import jax
 import numpy
 
 from ..job import Context, Job
-from . import flax_classic, flax_research, jax_loop
+from . import flax_applied, flax_classic, flax_research, jax_loop
 from .flax_layers import VOCABULARY, Layers
 
-NETWORKS = flax_classic.NETWORKS | flax_research.NETWORKS
+NETWORKS = flax_classic.NETWORKS | flax_research.NETWORKS | flax_applied.NETWORKS
 
 
 def classifier(

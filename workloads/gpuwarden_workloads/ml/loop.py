@@ -126,6 +126,8 @@ class Loop:
             self._forward = torch.compile(self._forward)
         elif self._recipe.execution == "graph":
             step = self._graphed(training)
+        if self._recipe.served:
+            step = functools.partial(self._among_serving, step)
         return Job(
             step,
             iterations=self._recipe.accumulation if training else 1,
@@ -166,7 +168,9 @@ class Loop:
         model, recipe = self._model, self._recipe
         if recipe.precision in ("fp32", "tf32") or recipe.lora_rank or not model.forward_flops:
             return None
-        if recipe.mode == "gradient" or recipe.trained_share < 1 or recipe.precision == "fp8":
+        if recipe.served or recipe.precision == "fp8":
+            return None
+        if recipe.mode == "gradient" or recipe.trained_share < 1:
             return None
         if recipe.mode != "train":
             return model.forward_flops
@@ -203,6 +207,12 @@ class Loop:
         enter("forward")
         self._predict(batch)
         self._read_back()
+
+    def _among_serving(self, step: Callable[[], None]) -> None:
+        self._timeline.enter("forward")
+        for _ in range(self._recipe.served):
+            self._predict(next(self._batches))
+        step()
 
     def _differentiator(self) -> Callable[[], None]:
         """A step of saliency or of an adversarial attack, in which no weight changes."""

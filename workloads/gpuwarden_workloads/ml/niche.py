@@ -127,6 +127,49 @@ def _neural_process(depth: int, width: int, activation: str) -> nn.Module:
     return Lambda(forward, *(mlp(*half, activation=activation) for half in halves))
 
 
+def _maxout(depth: int, width: int, _activation: str) -> nn.Module:
+    def forward(x: torch.Tensor, head: nn.Module, *layers: nn.Module) -> torch.Tensor:
+        for layer in layers:
+            x = layer(x).unflatten(1, (-1, 2)).amax(2)
+        return head(x)
+
+    layers = (nn.Linear(width if layer else FEATURES, 2 * width) for layer in range(depth))
+    return Lambda(forward, nn.Linear(width, OUTPUTS), *layers)
+
+
+def _soft_trees(depth: int, width: int, activation: str) -> nn.Module:
+    def forward(x: torch.Tensor, split: nn.Module, leaves: nn.Module) -> torch.Tensor:
+        turns, reach = split(x).sigmoid().unflatten(1, (3, -1, 1)), x.new_ones(())
+        for turn in turns.unbind(1):
+            reach = torch.cat([reach * turn, reach * (1 - turn)], 2)
+        return leaves(reach.flatten(1))
+
+    split = mlp(FEATURES, *[width] * depth, 96, activation=activation)
+    return Lambda(forward, split, nn.Linear(256, OUTPUTS))
+
+
+def _quantiles(depth: int, width: int, activation: str) -> nn.Module:
+    def forward(x: torch.Tensor, *parts: nn.Module) -> torch.Tensor:
+        trunk, embed, head = parts
+        levels = (x[:, :8, None] * x[:, None, :32]).cos()
+        return head(trunk(x)[:, None] * embed(levels).relu()).mean(1)
+
+    trunk = mlp(FEATURES, *[width] * depth, activation=activation)
+    return Lambda(
+        forward, trunk, nn.Linear(32, width), mlp(width, width, OUTPUTS, activation=activation)
+    )
+
+
+def _relations(depth: int, width: int, activation: str) -> nn.Module:
+    def forward(x: torch.Tensor, relate: nn.Module, head: nn.Module) -> torch.Tensor:
+        things = x.unflatten(1, (4, -1))
+        pairs = torch.cat([things.repeat(1, 4, 1), things.repeat_interleave(4, 1)], 2)
+        return head(relate(pairs).sum(1))
+
+    relate = mlp(FEATURES // 2, *[width] * (depth + 1), activation=activation)
+    return Lambda(forward, relate, mlp(width, width, OUTPUTS, activation=activation))
+
+
 NETWORKS: dict[str, Callable[[int, int, str], nn.Module]] = {
     "stacked_cells": _stacked_cells,
     "liquid": _liquid,
@@ -137,4 +180,8 @@ NETWORKS: dict[str, Callable[[int, int, str], nn.Module]] = {
     "attentive_table": _attentive_table,
     "radial_basis": _radial_basis,
     "neural_process": _neural_process,
+    "maxout": _maxout,
+    "soft_trees": _soft_trees,
+    "quantiles": _quantiles,
+    "relations": _relations,
 }

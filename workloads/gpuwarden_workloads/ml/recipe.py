@@ -52,6 +52,8 @@ class Recipe:
     """`graph` replays CUDA graphs, and `compile` uses `torch.compile`. `serial` waits for each
     operation to end. `trainer` and `lightning` hand the training loop to those frameworks."""
     accumulation: int = 1
+    served: int = 0
+    """Batches that only go forward, before each step."""
     checkpointing: bool = False
     lora_rank: int | None = None
     """Freezes the model, and trains adapters on its square projections."""
