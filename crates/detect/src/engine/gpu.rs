@@ -92,7 +92,7 @@ impl<'m> GpuEngine<'m> {
         });
         // Change points are there to end a burst's reach, so a log without bursts needs none.
         if let Some(began_ns) =
-            self.windower.work_began_ns().filter(|_| !self.windower.is_in_lull())
+            self.windower.work_began_ns().filter(|_| !self.windower.is_in_idle_spell())
             && let Some(change_ns) = self.change_points.push(sample, began_ns, self.first_burst_ns)
         {
             self.jobs.boundaries.start_phase(change_ns);

@@ -1,5 +1,7 @@
 //! Labelled fine bursts, and the variations of them that a fit learns from.
 
+use std::ops::Range;
+
 use rand::seq::IteratorRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -11,6 +13,11 @@ use super::tags::Tag;
 pub(super) const MAX_KERNELS: usize = 5000;
 /// A simulated compiler fuses up to this share of the neighbours that are no GEMMs.
 const MAX_FUSED_SHARE: f64 = 0.8;
+/// A live burst's interval is this share of the time between launches, up to a limit.
+const LIVE_INTERVAL_SHARE: Range<f64> = 0.3..0.9;
+const MAX_LIVE_INTERVAL_US: f64 = 40.0;
+/// Diluted work is one part in 2 to this power of a burst's launches.
+const DILUTION_BITS: Range<f64> = 2.0..4.5;
 
 /// What a run does, as far as a fine burst can tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +50,7 @@ pub(crate) struct Labelled {
 }
 
 impl Labelled {
-    /// The burst as it was, as a longer interval would have shown it, and as if compiled.
+    /// The burst as it was, as a live burst's longer interval would have shown it, and as if compiled.
     pub(crate) fn of(rows: &[Row], work: Work, phases: &[LoggedPhase]) -> [Self; 3] {
         let mut kernels = kernels::recover(rows);
         kernels.truncate(MAX_KERNELS);
@@ -65,15 +72,19 @@ impl Labelled {
             })
         };
         let recorded = Self { work, allowed: kernels.iter().map(allowed).collect(), kernels };
-        let coarser = Self::at_longer_interval(rows, 3.0, work, recorded.allowed.clone());
-        let compiled = recorded.compiled(rows);
+        let mut rng = ChaCha8Rng::seed_from_u64(rows.len() as u64);
+        let spacing_us = recorded.kernels.last().map_or(0.0, Kernel::end_us)
+            / recorded.kernels.len().max(1) as f64;
+        let live_us = MAX_LIVE_INTERVAL_US.min(spacing_us * rng.random_range(LIVE_INTERVAL_SHARE));
+        let interval_us = live_us.max(2.0 * shortest_us(rows));
+        let coarser = Self::at_interval(rows, interval_us, work, recorded.allowed.clone());
+        let compiled = recorded.compiled(rows, &mut rng);
         [recorded, coarser, compiled]
     }
 
     /// `allowed` is for each launch in the rows.
-    fn at_longer_interval(rows: &[Row], factor: f64, work: Work, mut allowed: Vec<u8>) -> Self {
-        let interval_us = rows.iter().map(|row| row.length_us).fold(f64::INFINITY, f64::min);
-        let rows = kernels::resampled(rows, (factor * interval_us).min(interval_us + 16.0));
+    fn at_interval(rows: &[Row], interval_us: f64, work: Work, mut allowed: Vec<u8>) -> Self {
+        let rows = kernels::resampled(rows, interval_us);
         let mut kernels = kernels::recover(&rows);
         kernels.truncate(allowed.len());
         allowed.truncate(kernels.len());
@@ -83,8 +94,7 @@ impl Labelled {
     /// The same work as XLA or `torch.compile` might run it, from the `rows` that it came from. It
     /// never waits for the host, and some of the kernels between its GEMMs are fused. Compiled steps
     /// log no phases, so this is how the tagger learns theirs.
-    fn compiled(&self, rows: &[Row]) -> Self {
-        let mut rng = ChaCha8Rng::seed_from_u64(rows.len() as u64);
+    fn compiled(&self, rows: &[Row], rng: &mut ChaCha8Rng) -> Self {
         let fused_share = rng.random_range(0.0..MAX_FUSED_SHARE);
         let can_fuse = |at: usize| {
             at > 0
@@ -101,7 +111,9 @@ impl Labelled {
             let start_us = busy.last().map_or(0.0, |last| last.start_us + last.length_us);
             busy.push(Row { start_us, launches: allowed.len() - before, ..*row });
         }
-        Self::at_longer_interval(&busy, rng.random_range(1.0..3.0), self.work, allowed)
+        let own_us = shortest_us(&busy);
+        let interval_us = (own_us * rng.random_range(1.0..3.0)).min(own_us + 16.0);
+        Self::at_interval(&busy, interval_us, self.work, allowed)
     }
 
     /// Whether it is training of which the burst saw no backward pass, as in a pause.
@@ -112,14 +124,20 @@ impl Labelled {
 
     /// The forward and backward kernels of its first whole training step.
     pub(super) fn step(&self) -> Option<(&[Kernel], &[Kernel])> {
+        let [forward, backward, _] = self.passes()?;
+        Some((&self.kernels[forward], &self.kernels[backward]))
+    }
+
+    /// The places of that step's two passes, and of the phase after them.
+    fn passes(&self) -> Option<[Range<usize>; 3]> {
         let mut start = 0;
         let runs = Vec::from_iter(self.allowed.chunk_by(PartialEq::eq).map(|run| {
             start += run.len();
-            (run[0], &self.kernels[start - run.len()..start])
+            (run[0], start - run.len()..start)
         }));
         let passes = [Tag::Forward, Tag::Backward].map(|tag| Tag::set(&[tag]));
         let found = runs.windows(4).find(|runs| [runs[1].0, runs[2].0] == passes)?;
-        Some((found[1].1, found[2].1))
+        Some([1, 2, 3].map(|at| found[at].1.clone()))
     }
 
     /// The forward passes of a training run alone. They differ from it only in what matters, where
@@ -159,6 +177,23 @@ impl Labelled {
         mixed
     }
 
+    /// One step of it, or else half of it, amid many more launches of `serving`. That is how a little
+    /// training looks on a card that serves, and also how any other brief job does.
+    pub(super) fn diluted(&self, serving: &Self, rng: &mut ChaCha8Rng) -> Option<Self> {
+        let step = self.passes().map(|[forward, _, last]| forward.start..last.end);
+        let own = step.unwrap_or(0..self.kernels.len() / 2);
+        let count = (own.len() as f64 * rng.random_range(DILUTION_BITS).exp2()) as usize;
+        let served = count.min(MAX_KERNELS).checked_sub(own.len())?;
+        let before = rng.random_range(0..=served);
+        let mut guest = serving.kernels.iter().zip(&serving.allowed).cycle();
+        let work = self.work.max(serving.work);
+        let mut mixed = Self { work, kernels: Vec::new(), allowed: Vec::new() };
+        mixed.append(guest.by_ref().take(before));
+        mixed.append(self.kernels[own.clone()].iter().zip(&self.allowed[own]));
+        mixed.append(guest.take(served - before));
+        (!mixed.hides_its_work()).then_some(mixed)
+    }
+
     /// Adds kernels, each after the gap that it had.
     pub(super) fn append<'a>(&mut self, more: impl Iterator<Item = (&'a Kernel, &'a u8)>) {
         for (kernel, &allowed) in more {
@@ -167,4 +202,8 @@ impl Labelled {
             self.allowed.push(allowed);
         }
     }
+}
+
+fn shortest_us(rows: &[Row]) -> f64 {
+    rows.iter().map(|row| row.length_us).fold(f64::INFINITY, f64::min)
 }

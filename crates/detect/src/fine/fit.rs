@@ -29,7 +29,7 @@ const STEPS_PER_EXAMPLE: usize = 7;
 const MIN_SEQUENCE: usize = 48;
 const MAX_SEQUENCE: usize = 120;
 /// How often each variation is drawn: as recorded, coarser, compiled, shared, rearranged, and forward only.
-const VARIATIONS: [usize; 11] = [0, 0, 0, 1, 2, 2, 3, 3, 4, 4, 5];
+const VARIATIONS: [usize; 12] = [0, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5];
 /// How often each kind of work is drawn.
 const DRAWS: [(Work, usize); 4] =
     [(Work::NotMl, 2), (Work::Inference, 3), (Work::InputGradient, 2), (Work::Training, 5)];
@@ -173,9 +173,11 @@ impl Fit {
                         tags::summary(&labelled.kernels, &tagger.predict(features), mirrors);
                     HeldOut { fold, work: labelled.work, is_recorded: variation == 0, summary }
                 };
-            let held_out = Vec::from_iter(
-                own.iter().flat_map(|(_, all)| all.iter().enumerate()).map(hold_out),
-            );
+            let own = Vec::from_iter(own.iter().map(|(_, all)| all.as_slice()));
+            let mut held_out =
+                Vec::from_iter(own.iter().flat_map(|all| all.iter().enumerate()).map(hold_out));
+            let diluted = diluted(&own, seed).map(|labelled| Prepared::new(labelled, &aligner));
+            held_out.extend(diluted.map(|own| hold_out((VARIATIONS.len(), &own))));
             Some((tagger, held_out))
         };
         let fitted: Option<Vec<_>> = (0..FOLDS).into_par_iter().map(without).collect();
@@ -284,6 +286,20 @@ impl Prepared {
         }
         allowed
     }
+}
+
+/// Half of the examples, each amid serving: its own forward passes, or another job's. Only the join
+/// learns from these, since they hold nothing new for a tagger.
+fn diluted<'a>(examples: &'a [&[Prepared]], seed: u64) -> impl Iterator<Item = Labelled> + 'a {
+    let recorded = examples.iter().map(|all| &all[0].labelled);
+    let guests = Vec::from_iter(recorded.filter(|guest| guest.work == Work::Inference));
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let dilute = move |all: &&[Prepared]| {
+        let own = &all.get(..2)?.choose(&mut rng).filter(|_| rng.random())?.labelled;
+        let forward = own.forward_only().filter(|_| rng.random());
+        own.diluted(forward.as_ref().or(guests.choose(&mut rng).copied())?, &mut rng)
+    };
+    examples.iter().filter_map(dilute).filter(|own| own.kernels.len() >= MIN_KERNELS)
 }
 
 /// Each example is its variations, with the recorded one first.

@@ -1,4 +1,4 @@
-//! Notices one job giving way to the next, however short the lull between them.
+//! Notices one job giving way to the next, however short the pause between them.
 
 use gpuwarden_trace::{Sample, Signal};
 

@@ -22,7 +22,7 @@ const WINDOW_NS: i64 = 30 * SECOND_NS;
 const MIN_READINGS: u32 = 8;
 /// Bounds a window whose rows all bear one time.
 const MAX_ROWS: usize = 1 << 16;
-/// A shorter lull is part of the work's rhythm.
+/// A shorter idle spell is part of the work's rhythm.
 const PAUSE_NS: i64 = 10 * SECOND_NS;
 const PAUSE_READINGS: u32 = 3;
 /// A silence is a gap if it is this long, and five times the log's usual pace.
@@ -39,7 +39,7 @@ pub(crate) enum Interval<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Lull {
+struct IdleSpell {
     span: Span,
     readings: u32,
     unclear: u32,
@@ -49,7 +49,7 @@ struct Lull {
 pub(crate) struct Windower {
     detector: ActivityDetector,
     window: Window,
-    lull: Option<Lull>,
+    idle: Option<IdleSpell>,
     last_ns: Option<i64>,
     pace_ns: Option<i64>,
 }
@@ -58,7 +58,7 @@ impl Windower {
     pub(crate) fn new(track: &GpuStream) -> Self {
         let detector = ActivityDetector::new(&track.gpu);
         let window = Window::new(track.clock != Clock::Assumed);
-        Self { detector, window, lull: None, last_ns: None, pace_ns: None }
+        Self { detector, window, idle: None, last_ns: None, pace_ns: None }
     }
 
     /// The usual time between readings, which is how long each one stands for.
@@ -71,8 +71,8 @@ impl Windower {
         self.window.span.map(|_| self.window.work_began_ns)
     }
 
-    pub(crate) fn is_in_lull(&self) -> bool {
-        self.lull.is_some()
+    pub(crate) fn is_in_idle_spell(&self) -> bool {
+        self.idle.is_some()
     }
 
     /// Takes in a sample, and emits each interval that it ends with the log's pace. `jobs` must
@@ -96,8 +96,8 @@ impl Windower {
             emit(Interval::Gap(gap), 0);
         }
         if activity == Activity::Working {
-            if self.lull.is_some() {
-                self.end_lull(true, emit);
+            if self.idle.is_some() {
+                self.end_idle_spell(true, emit);
             }
             let full = self.window.span.is_some_and(|span| span.with(time_ns).ns() >= WINDOW_NS);
             if (full && self.window.readings >= MIN_READINGS) || self.window.rows() >= MAX_ROWS {
@@ -108,12 +108,12 @@ impl Windower {
             return self.keep(sample);
         }
         self.keep(sample);
-        let lull =
-            self.lull.get_or_insert(Lull { span: Span::at(time_ns), readings: 0, unclear: 0 });
-        lull.span = lull.span.with(time_ns);
-        lull.readings = lull.readings.saturating_add(1);
-        lull.unclear = lull.unclear.saturating_add(u32::from(activity == Activity::Unclear));
-        if lull.span.ns() >= PAUSE_NS && lull.readings >= PAUSE_READINGS {
+        let idle =
+            self.idle.get_or_insert(IdleSpell { span: Span::at(time_ns), readings: 0, unclear: 0 });
+        idle.span = idle.span.with(time_ns);
+        idle.readings = idle.readings.saturating_add(1);
+        idle.unclear = idle.unclear.saturating_add(u32::from(activity == Activity::Unclear));
+        if idle.span.ns() >= PAUSE_NS && idle.readings >= PAUSE_READINGS {
             self.close_window(false, emit);
         }
     }
@@ -121,7 +121,7 @@ impl Windower {
     /// Gives out all that is held.
     pub(crate) fn flush(&mut self, emit: &mut impl FnMut(Interval, i64)) {
         self.close_window(false, emit);
-        self.end_lull(false, emit);
+        self.end_idle_spell(false, emit);
     }
 
     #[inline(always)]
@@ -144,23 +144,23 @@ impl Windower {
         (silence.ns() > longest_ns).then_some(silence)
     }
 
-    /// A lull within an open window belongs to that window.
-    fn end_lull(&mut self, is_work_next: bool, emit: &mut impl FnMut(Interval, i64)) {
-        match self.lull.take() {
-            Some(lull) if self.window.span.is_some() => {
+    /// An idle spell within an open window belongs to that window.
+    fn end_idle_spell(&mut self, is_work_next: bool, emit: &mut impl FnMut(Interval, i64)) {
+        match self.idle.take() {
+            Some(idle) if self.window.span.is_some() => {
                 self.window.is_kept_awake = false;
-                self.window.readings += lull.readings.min(MAX_ROWS as u32)
+                self.window.readings += idle.readings.min(MAX_ROWS as u32)
             }
             // Power is read sooner than utilisation, so many recordings start with such a sliver.
-            Some(lull)
+            Some(idle)
                 if is_work_next
-                    && lull.unclear > 0
+                    && idle.unclear > 0
                     && self.pace_ns() < SECOND_NS
-                    && lull.span.ns() < SECOND_NS => {}
-            Some(lull) if lull.unclear > lull.readings / 2 => {
-                emit(Interval::Unclear(lull.span), self.pace_ns())
+                    && idle.span.ns() < SECOND_NS => {}
+            Some(idle) if idle.unclear > idle.readings / 2 => {
+                emit(Interval::Unclear(idle.span), self.pace_ns())
             }
-            Some(lull) => emit(Interval::Idle(lull.span), self.pace_ns()),
+            Some(idle) => emit(Interval::Idle(idle.span), self.pace_ns()),
             None => {}
         }
     }

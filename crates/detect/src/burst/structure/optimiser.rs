@@ -7,7 +7,7 @@ use crate::burst::signal::cumulative::{Channel, CumulativeCounters};
 use crate::burst::signal::subarray;
 
 const CELL_BUSY_MS: f64 = 0.15;
-/// What tensor work counts against a lull, beside the same share of the launches and busy time.
+/// What tensor work counts against a pause, beside the same share of the launches and busy time.
 const TENSOR_PENALTY: f64 = 30.0;
 const MIN_CELLS: usize = 4;
 const MIN_LAUNCHES: f64 = 6.0;
