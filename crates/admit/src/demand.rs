@@ -31,6 +31,9 @@ pub struct Demand {
     /// Where all this comes from, in sentences.
     #[serde(skip)]
     pub reasons: Vec<String>,
+    /// Whether its busy share is that of a recording.
+    #[serde(skip)]
+    pub(crate) is_recorded: bool,
 }
 
 impl Demand {

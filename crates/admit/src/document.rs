@@ -149,7 +149,15 @@ pub(crate) fn stored<T: DeserializeOwned>(
     format: &str,
     known: u32,
 ) -> Result<T, Error> {
-    let value = mapping(&text(bytes))?;
+    of_format(mapping(&text(bytes))?, format, known)
+}
+
+/// The same, from what has been parsed already.
+pub(crate) fn of_format<T: DeserializeOwned>(
+    value: Value,
+    format: &str,
+    known: u32,
+) -> Result<T, Error> {
     if value["format"] != format {
         return Err(Error::new(format!("its `format` is not {format}")));
     }

@@ -69,7 +69,7 @@ impl Predictor {
         }
         match evidence.trace.as_ref().map(Trace::busiest) {
             Some(Some((readings, peak_mb))) => {
-                demand.busy_pct = readings.busy_pct();
+                (demand.busy_pct, demand.is_recorded) = (readings.busy_pct(), true);
                 demand.take_peak(peak_mb, "recording");
                 demand.settle(readings.bound(), "as measured in the recording");
             }

@@ -5,7 +5,8 @@
 //! [`BoundFactor`], keeps the budget.
 //!
 //! On one machine, [`GpuSnapshot`]s supply the cards, and [`Reservations`] remember the decisions.
-//! In a cluster, [`kube`] does both from what the agents and the API server say.
+//! In a cluster, [`kube`] does both from what the agents and the API server say. Both learn from
+//! what they see of jobs that recur.
 //!
 //! ```
 //! use gpuwarden_admit::{Answer, Evidence, Job, Policy, Predictor};
@@ -27,6 +28,7 @@ mod decide;
 mod demand;
 mod document;
 mod evidence;
+mod history;
 mod job;
 pub mod kube;
 mod pairs;
@@ -44,6 +46,7 @@ pub use card::{Card, Occupant, Tenant};
 pub use decide::{Answer, Decision, Policy, Recheck, Review};
 pub use demand::Demand;
 pub use evidence::Evidence;
+pub use history::Windows;
 pub use job::{Extent, Job, Kernel};
 pub use pairs::{Pair, Pairs, Solo};
 pub use placement::{GpuSnapshot, Grant, ReservationLifetime};

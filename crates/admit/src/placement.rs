@@ -9,8 +9,10 @@ use gpuwarden_monitor::{Flow, follow};
 use gpuwarden_probe::{Event, Feed, Problem};
 use gpuwarden_trace::{GpuStream, Process, Sample, now_ns};
 
+use crate::history::{Look, Resident};
 use crate::{
     Card, Decision, Demand, Error, Hold, Mode, Occupant, Policy, Reservation, Reservations, Tenant,
+    Windows,
 };
 
 /// How much longer than the window a card has to answer at all.
@@ -24,6 +26,8 @@ pub struct GpuSnapshot {
     /// The card, with no tenants or occupants.
     pub card: Card,
     processes: Vec<GpuProcess>,
+    /// The time of its last reading.
+    end_ns: i64,
 }
 
 #[derive(Clone)]
@@ -135,7 +139,7 @@ impl Observed {
             let lineage = iter::successors(own, parent).take(MAX_ANCESTORS).collect();
             GpuProcess { used_mb: process.mem_used_mb, lineage }
         });
-        GpuSnapshot { processes: processes.collect(), card }
+        GpuSnapshot { processes: processes.collect(), card, end_ns }
     }
 }
 
@@ -151,10 +155,18 @@ impl Reservations {
         snapshots: &[GpuSnapshot],
         lifetime: ReservationLifetime,
     ) -> Result<(Decision, Option<Grant>), Error> {
+        let history = demand.name.as_ref().and_then(|name| Some((name, self.history()?)));
+        let mut revised = demand.clone();
+        history.iter().for_each(|(name, history)| history.revise(name, &mut revised));
         for _ in 0..MAX_TRIES {
             let live = self.live()?;
-            let cards = Vec::from_iter(snapshots.iter().map(|snapshot| snapshot.with(&live)));
-            let decision = policy.decide(demand, &cards);
+            let mut cards = Vec::from_iter(snapshots.iter().map(|snapshot| snapshot.with(&live)));
+            for card in &mut cards {
+                let others = card.tenants.iter().filter_map(|own| own.demand.name.as_deref());
+                let repeat = history.as_ref().and_then(|(name, all)| all.objection(name, others));
+                card.closed = repeat.map(str::to_owned);
+            }
+            let decision = policy.decide(&revised, &cards);
             let (at, pid, expires_ns) = match (decision.card, lifetime) {
                 (None, _) | (_, ReservationLifetime::Unreserved) => return Ok((decision, None)),
                 (Some(at), ReservationLifetime::For(time)) => {
@@ -176,5 +188,29 @@ impl Reservations {
             }
         }
         Err(Error::new("other jobs keep reserving the same GPU. Try again"))
+    }
+
+    /// Learns from one more look at a card, if it runs nothing but admitted jobs that have names.
+    pub fn learn(
+        &self,
+        windows: &mut Windows,
+        snapshot: &GpuSnapshot,
+        policy: &Policy,
+    ) -> Result<(), Error> {
+        let Some(before) = self.history() else { return Ok(()) };
+        let card = snapshot.with(&self.live()?);
+        let owners = Vec::from_iter(card.occupants.iter().map(|own| own.tenant.as_ref()));
+        // A log may list no processes at all.
+        let has_started = |own: &&Tenant| owners.is_empty() || owners.contains(&Some(&own.id));
+        let resident = |Tenant { demand, .. }: &Tenant| {
+            Some(Resident { job: demand.name.clone()?, demand: demand.clone() })
+        };
+        let residents: Option<Vec<_>> =
+            card.tenants.iter().filter(has_started).map(resident).collect();
+        let residents = residents.filter(|_| !owners.contains(&None) && card.problem.is_none());
+        let looks = Vec::from_iter(residents.map(|residents| Look { card, residents }));
+        let (mut history, now) = (before.clone(), snapshot.end_ns.try_into().unwrap_or(0));
+        history.observe(windows, looks, policy, Duration::from_nanos(now));
+        if history == before { Ok(()) } else { self.keep_history(&history) }
     }
 }

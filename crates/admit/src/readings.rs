@@ -41,6 +41,16 @@ impl Readings {
         }
     }
 
+    pub(crate) fn merge(&mut self, more: &Self) {
+        for (&signal, more) in &more.0 {
+            let join = |own: &mut Totals| {
+                (own.sum, own.count) = (own.sum + more.sum, own.count + more.count);
+                own.highest = own.highest.max(more.highest);
+            };
+            self.0.entry(signal).and_modify(join).or_insert_with(|| more.clone());
+        }
+    }
+
     pub(crate) fn mean(&self, signal: Signal) -> Option<f64> {
         self.0.get(&signal).map(|totals| totals.sum / totals.count)
     }

@@ -3,7 +3,7 @@
 //! A file counts until its time is up, or for as long as a process has it locked. Every user can
 //! write to the folder, so nothing that one of them leaves there may stop the others: a file that
 //! cannot be read is skipped, a reservation's time is capped, and the folder's lock is only waited
-//! for briefly.
+//! for briefly. Each user also has a private file there, with the history of their recurring jobs.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -16,15 +16,19 @@ use std::time::{Duration, Instant};
 
 use gpuwarden_trace::now_ns;
 use rustix::fs::{Mode, OFlags};
+use rustix::process::geteuid;
 use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempPath};
 
+use crate::history::History;
 use crate::{Demand, Error, document};
 
 const FORMAT: &str = "gpuwarden-reservation";
 const VERSION: u32 = 1;
 const SUFFIX: &str = ".reservation";
 const MAX_BYTES: u64 = 64 << 10;
+const HISTORY_FORMAT: &str = "gpuwarden-history";
+const MAX_HISTORY_BYTES: u64 = 64 << 20;
 /// Others hold the folder for milliseconds, unless one of them has been suspended.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -105,6 +109,37 @@ impl Reservations {
         Ok(all)
     }
 
+    fn history_path(&self) -> PathBuf {
+        self.path.join(format!("{}.history", geteuid().as_raw()))
+    }
+
+    /// What this user's jobs have shown. It is `None` if a file is in the way that cannot be used.
+    pub(crate) fn history(&self) -> Option<History> {
+        let path = self.history_path();
+        let read = || -> Result<History, Box<dyn AnyError>> {
+            let Some(file) = open(&path, MAX_HISTORY_BYTES)? else { return Ok(History::default()) };
+            if file.metadata()?.uid() != geteuid().as_raw() {
+                return Err("it is another user's".into());
+            }
+            let value = serde_json::from_reader(io::BufReader::new(file))?;
+            Ok(document::of_format(value, HISTORY_FORMAT, VERSION)?)
+        };
+        let warn = |error| {
+            let warning = format!("{} is not used: {error}", path.display());
+            self.warnings.borrow_mut().insert(warning);
+        };
+        read().map_err(warn).ok()
+    }
+
+    pub(crate) fn keep_history(&self, history: &History) -> Result<(), Error> {
+        let replace = || {
+            let fresh = NamedTempFile::new_in(&self.path)?;
+            store(fresh.as_file(), HISTORY_FORMAT, history)?;
+            fresh.persist(self.history_path()).map(drop).map_err(io::Error::from)
+        };
+        replace().map_err(at(&self.path))
+    }
+
     /// What was skipped so far, in sentences.
     pub fn warnings(&self) -> BTreeSet<String> {
         self.warnings.borrow().clone()
@@ -118,7 +153,7 @@ impl Reservations {
                 tempfile::Builder::new().prefix("").rand_bytes(10).tempfile_in(&self.path)?;
             fresh.as_file().lock()?;
             fresh.as_file().set_permissions(Permissions::from_mode(0o644))?;
-            store(fresh.as_file(), reservation)?;
+            store(fresh.as_file(), FORMAT, reservation)?;
             let mut name = fresh.path().as_os_str().to_owned();
             name.push(SUFFIX);
             let file = fresh.persist_noclobber(&name)?;
@@ -129,7 +164,7 @@ impl Reservations {
 
     /// Changes one that this process holds.
     pub fn amend(&self, hold: &Hold, reservation: &Reservation) -> Result<(), Error> {
-        store(hold.0.as_file(), reservation).map_err(at(&self.path))
+        store(hold.0.as_file(), FORMAT, reservation).map_err(at(&self.path))
     }
 
     /// Gives up one that no process holds. One that has lapsed is no fault.
@@ -147,26 +182,33 @@ impl Reservations {
 }
 
 /// One write replaces all of the old text, so that a reader finds no mixture.
-fn store(file: &File, reservation: &Reservation) -> io::Result<()> {
-    let mut value = serde_json::to_value(reservation)?;
-    (value["format"], value["version"]) = (FORMAT.into(), VERSION.into());
+fn store(file: &File, format: &str, content: &impl Serialize) -> io::Result<()> {
+    let mut value = serde_json::to_value(content)?;
+    (value["format"], value["version"]) = (format.into(), VERSION.into());
     let mut text = value.to_string().into_bytes();
     text.resize(text.len().max(file.metadata()?.len() as usize), b' ');
     file.write_all_at(&text, 0)
 }
 
-/// Nothing, if it has lapsed or gone.
-fn load(path: &Path) -> Result<Option<Reservation>, Box<dyn AnyError>> {
+/// Nothing, if it has gone.
+fn open(path: &Path, max_bytes: u64) -> Result<Option<File>, Box<dyn AnyError>> {
     // Opening a pipe would otherwise wait for ever.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let file = match rustix::fs::open(path, flags, Mode::empty()) {
         Err(rustix::io::Errno::NOENT) => return Ok(None),
         opened => File::from(opened?),
     };
-    let (found, mut bytes) = (file.metadata()?, Vec::new());
-    if !found.is_file() || found.len() > MAX_BYTES {
-        return Err("it is not a plain file of at most 64 KiB".into());
+    let found = file.metadata()?;
+    if !found.is_file() || found.len() > max_bytes {
+        return Err(format!("it is not a plain file of at most {} KiB", max_bytes >> 10).into());
     }
+    Ok(Some(file))
+}
+
+/// Nothing, if it has lapsed or gone.
+fn load(path: &Path) -> Result<Option<Reservation>, Box<dyn AnyError>> {
+    let Some(file) = open(path, MAX_BYTES)? else { return Ok(None) };
+    let (found, mut bytes) = (file.metadata()?, Vec::new());
     let is_held = file.try_lock_shared().is_err();
     file.take(MAX_BYTES).read_to_end(&mut bytes)?;
     if bytes.is_empty() {

@@ -10,10 +10,10 @@ use gpuwarden_trace::Signal;
 use serde_json::Value;
 
 use super::claim::{Claim, SharedNode};
-use super::history::{History, Look, Resident};
 use super::node::Node;
 use super::pod::Pod;
 use super::{AgentGpuStatus, GPU, RESERVATION, SLOWDOWN, edit};
+use crate::history::{History, Look, Resident, Windows};
 use crate::{Answer, Card, Decision, Demand, Evidence, Mode, Policy, Predictor};
 
 /// An older view is no view.
@@ -57,6 +57,9 @@ pub struct Cluster {
     demands: BTreeMap<String, Demand>,
     pins_cards: bool,
     history: History,
+    windows: Windows,
+    /// What the times in its history count from.
+    first_seen: Option<Instant>,
 }
 
 impl Cluster {
@@ -76,6 +79,8 @@ impl Cluster {
             demands,
             pins_cards: false,
             history: History::default(),
+            windows: Windows::default(),
+            first_seen: None,
         }
     }
 
@@ -137,8 +142,8 @@ impl Cluster {
             };
             self.claims.insert(id, claim);
         }
-        let looks = self.looks();
-        self.history.observe(looks, &self.policy, now);
+        let (looks, age) = (self.looks(), now - *self.first_seen.get_or_insert(now));
+        self.history.observe(&mut self.windows, looks, &self.policy, age);
     }
 
     /// Each card that can be read, and runs nothing but listed pods.
@@ -157,11 +162,9 @@ impl Cluster {
                     .map(|claim| Resident { job: claim.job.clone(), demand: claim.demand.clone() })
             };
             let pods = pods.collect::<Option<BTreeSet<_>>>().filter(|_| own.problem().is_none())?;
-            Some(Look {
-                card: Card { gpu: own.gpu.clone(), mode, ..Card::default() },
-                sample: own.sample(),
-                residents: pods.iter().map(resident).collect::<Option<_>>()?,
-            })
+            let mut card = Card { gpu: own.gpu.clone(), mode, ..Card::default() };
+            card.readings.add(&own.sample());
+            Some(Look { card, residents: pods.iter().map(resident).collect::<Option<_>>()? })
         };
         self.views.front().into_iter().flatten().filter_map(look).collect()
     }
@@ -456,10 +459,8 @@ impl Cluster {
         let mut card = node.card(own);
         let views = self.views.iter().flatten().filter(|past| past.gpu == own.gpu);
         views.for_each(|past| card.readings.add(&past.sample()));
-        let is_repeat =
-            node.tenants(own).iter().any(|(_, claim)| self.history.broke_budget(job, &claim.job));
-        let repeat = is_repeat
-            .then_some("this job and one that runs there broke the budget together before");
+        let others = node.tenants(own).into_iter().map(|(_, claim)| claim.job.as_str());
+        let repeat = self.history.objection(job, others);
         card.closed = closed.or(repeat).map(str::to_owned).or(card.closed);
         card
     }

@@ -1,15 +1,15 @@
 //! Admission for Kubernetes pods, with no I/O: objects go in as JSON, and come out changed.
 //!
-//! Only the fields that matter are read, so fields from any version of Kubernetes pass through.
+//! Only the fields that matter are read, and by their keys. A typed pod would drop the fields of a
+//! newer Kubernetes from a patch, and would refuse a manifest for a fault in a field that is not ours.
 //! [`Cluster`] holds the state and decides. `pod`, `node` and `agent` read its three kinds of
 //! input, and `edit` writes a decision into a pod. `claim` works out which card each pod has or may
-//! get, and `history` remembers what the agents saw of recurring jobs.
+//! get.
 
 mod agent;
 mod claim;
 mod cluster;
 mod edit;
-mod history;
 mod node;
 mod pod;
 #[cfg(test)]

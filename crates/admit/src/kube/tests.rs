@@ -23,7 +23,7 @@ fn pod(vram: &str) -> Value {
 }
 
 /// A cluster that has just been looked at.
-struct Scene {
+struct Fixture {
     cluster: Cluster,
     now: Instant,
     agent: Value,
@@ -31,21 +31,21 @@ struct Scene {
     requests: u32,
 }
 
-impl Scene {
+impl Fixture {
     fn new() -> Self {
         let cluster =
             Cluster::new(Policy::default(), Predictor::shipped().unwrap(), "image".into(), PROMISE);
         let agent =
             serde_json::from_str(include_str!("../../tests/fixtures/agent-v1.json")).unwrap();
-        let mut scene = Self {
+        let mut fixture = Self {
             cluster,
             now: Instant::now(),
             agent,
             nodes: vec![node("node1", "time-slicing", 4)],
             requests: 0,
         };
-        scene.list(&[]);
-        scene
+        fixture.list(&[]);
+        fixture
     }
 
     fn list(&mut self, pods: &[&Value]) {
@@ -71,33 +71,33 @@ impl Scene {
 
 #[test]
 fn a_promise_expires_unless_its_pod_appears() {
-    let mut scene = Scene::new();
-    scene.admit(&pod("50G"));
-    scene.list(&[]);
-    assert_eq!(scene.ask(&pod("40G")), "wait");
-    scene.now += PROMISE;
-    let mut stored = scene.admit(&pod("50G"));
-    scene.list(&[&stored]);
-    assert_eq!(scene.ask(&pod("20G")), "share GPU-1", "the pod and its promise are one");
-    scene.now += PROMISE;
-    assert_eq!(scene.ask(&pod("40G")), "wait");
+    let mut fixture = Fixture::new();
+    fixture.admit(&pod("50G"));
+    fixture.list(&[]);
+    assert_eq!(fixture.ask(&pod("40G")), "wait");
+    fixture.now += PROMISE;
+    let mut stored = fixture.admit(&pod("50G"));
+    fixture.list(&[&stored]);
+    assert_eq!(fixture.ask(&pod("20G")), "share GPU-1", "the pod and its promise are one");
+    fixture.now += PROMISE;
+    assert_eq!(fixture.ask(&pod("40G")), "wait");
     stored["status"]["phase"] = "Succeeded".into();
-    scene.list(&[&stored]);
-    assert_eq!(scene.ask(&pod("40G")), "share GPU-1");
+    fixture.list(&[&stored]);
+    assert_eq!(fixture.ask(&pod("40G")), "share GPU-1");
 }
 
 #[test]
 fn gates_are_lifted_for_the_oldest_pods_that_fit() {
-    let mut scene = Scene::new();
-    let [first, mut late, mut early] = ["70G", "50G", "51G"].map(|vram| scene.admit(&pod(vram)));
+    let mut fixture = Fixture::new();
+    let [first, mut late, mut early] = ["70G", "50G", "51G"].map(|vram| fixture.admit(&pod(vram)));
     late["metadata"]["creationTimestamp"] = "2026-01-02T00:00:00Z".into();
     early["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z".into();
-    scene.list(&[&first, &late, &early]);
-    assert!(scene.cluster.lift(scene.now).is_empty());
+    fixture.list(&[&first, &late, &early]);
+    assert!(fixture.cluster.lift(fixture.now).is_empty());
     // Twice, as when the first try at storing the change fails.
     for _ in 0..2 {
-        scene.list(&[&late, &early]);
-        let [lifted] = <[Value; 1]>::try_from(scene.cluster.lift(scene.now)).unwrap();
+        fixture.list(&[&late, &early]);
+        let [lifted] = <[Value; 1]>::try_from(fixture.cluster.lift(fixture.now)).unwrap();
         assert_eq!(
             (&lifted["metadata"]["name"], &lifted["spec"]["schedulingGates"]),
             (&json!("51G"), &json!([]))
@@ -109,19 +109,19 @@ fn gates_are_lifted_for_the_oldest_pods_that_fit() {
 #[test]
 fn without_good_state_nothing_is_shared() {
     for (key, value) in [("up", json!(false)), ("sample_age_s", json!(60)), ("uuid", Value::Null)] {
-        let mut scene = Scene::new();
-        scene.agent["gpus"][0][key] = value;
-        scene.list(&[]);
-        assert_eq!(scene.ask(&pod("8G")), "exclusive", "{key}");
+        let mut fixture = Fixture::new();
+        fixture.agent["gpus"][0][key] = value;
+        fixture.list(&[]);
+        assert_eq!(fixture.ask(&pod("8G")), "exclusive", "{key}");
     }
-    let mut scene = Scene::new();
-    scene.now += Duration::from_secs(31);
-    assert_eq!(scene.ask(&pod("8G")), "exclusive");
+    let mut fixture = Fixture::new();
+    fixture.now += Duration::from_secs(31);
+    assert_eq!(fixture.ask(&pod("8G")), "exclusive");
 }
 
 #[test]
 fn a_pod_is_placed_only_where_the_scheduler_would_put_it() {
-    let mut scene = Scene::new();
+    let mut fixture = Fixture::new();
     let term = |operator, value| json!({"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [{"key": "rack", "operator": operator, "values": [value]}]}]}}});
     for (key, value, expected) in [
         ("nodeSelector", json!({"rack": "7"}), "share GPU-1"),
@@ -133,24 +133,24 @@ fn a_pod_is_placed_only_where_the_scheduler_would_put_it() {
     ] {
         let mut choosy = pod("8G");
         choosy["spec"][key] = value;
-        assert_eq!(scene.ask(&choosy), expected, "{}", choosy["spec"]);
+        assert_eq!(fixture.ask(&choosy), expected, "{}", choosy["spec"]);
     }
-    scene.nodes[0]["spec"]["taints"] = json!([{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]);
-    scene.list(&[]);
+    fixture.nodes[0]["spec"]["taints"] = json!([{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]);
+    fixture.list(&[]);
     let mut tolerant = pod("8G");
-    assert_eq!(scene.ask(&tolerant), "exclusive");
+    assert_eq!(fixture.ask(&tolerant), "exclusive");
     tolerant["spec"]["tolerations"] = json!([{"key": "nvidia.com/gpu", "operator": "Exists"}]);
-    assert_eq!(scene.ask(&tolerant), "share GPU-1");
+    assert_eq!(fixture.ask(&tolerant), "share GPU-1");
 }
 
 #[test]
 fn the_device_plugins_mode_is_respected() {
     let ask = |nodes: &[Value], earlier: &[&str], vram| {
-        let mut scene = Scene::new();
-        scene.nodes = nodes.to_vec();
-        scene.list(&[]);
-        earlier.iter().for_each(|vram| _ = scene.admit(&pod(vram)));
-        scene.ask(&pod(vram))
+        let mut fixture = Fixture::new();
+        fixture.nodes = nodes.to_vec();
+        fixture.list(&[]);
+        earlier.iter().for_each(|vram| _ = fixture.admit(&pod(vram)));
+        fixture.ask(&pod(vram))
     };
     assert_eq!(ask(&[node("node1", "none", 1)], &[], "8G"), "exclusive");
     assert_eq!(ask(&[node("node1", "mps", 4)], &[], "19G"), "share GPU-1");
@@ -163,25 +163,25 @@ fn the_device_plugins_mode_is_respected() {
 
 #[test]
 fn nothing_joins_a_pod_that_the_plugin_placed() {
-    let mut scene = Scene::new();
+    let mut fixture = Fixture::new();
     let mut named = pod("8G");
     named["spec"]["nodeName"] = "node1".into();
-    let named = scene.admit(&named);
-    scene.list(&[&named]);
-    assert_eq!(scene.ask(&pod("1G")), "wait");
-    scene.agent["gpus"][0]["processes"] =
+    let named = fixture.admit(&named);
+    fixture.list(&[&named]);
+    assert_eq!(fixture.ask(&pod("1G")), "wait");
+    fixture.agent["gpus"][0]["processes"] =
         json!([{"pid": 1, "namespace": "ml", "pod": "unlabelled"}]);
-    scene.list(&[]);
-    assert_eq!(scene.ask(&pod("1G")), "wait");
+    fixture.list(&[]);
+    assert_eq!(fixture.ask(&pod("1G")), "wait");
 }
 
 #[test]
 fn a_copy_of_a_pod_is_decided_afresh_and_keeps_its_own_preload() {
-    let mut scene = Scene::new();
+    let mut fixture = Fixture::new();
     let mut own = pod("50G");
     own["spec"]["containers"][1]["env"] = json!([{"name": "LD_PRELOAD", "value": "own.so"}]);
-    let first = scene.admit(&own);
-    let copy = scene.admit(&first);
+    let first = fixture.admit(&own);
+    let copy = fixture.admit(&first);
     assert_eq!(
         (&copy["metadata"]["labels"][DECISION], &copy["metadata"]["annotations"][GPU]),
         (&json!("wait"), &Value::Null)
@@ -196,16 +196,17 @@ fn a_copy_of_a_pod_is_decided_afresh_and_keeps_its_own_preload() {
     );
 }
 
-impl Scene {
+impl Fixture {
     fn with_cards(count: usize) -> Self {
-        let mut scene = Self::new();
-        let mut cards = vec![scene.agent["gpus"][0].clone(); count];
+        let mut fixture = Self::new();
+        let mut cards = vec![fixture.agent["gpus"][0].clone(); count];
         for (at, card) in cards.iter_mut().enumerate() {
             (card["index"], card["uuid"]) = (at.into(), format!("GPU-{}", at + 1).into());
         }
-        (scene.agent["gpus"], scene.nodes) = (cards.into(), vec![node("node1", "time-slicing", 8)]);
-        scene.list(&[]);
-        scene
+        (fixture.agent["gpus"], fixture.nodes) =
+            (cards.into(), vec![node("node1", "time-slicing", 8)]);
+        fixture.list(&[]);
+        fixture
     }
 
     /// Has the agent show these pods' processes on a card, and how busy they keep it.
@@ -246,32 +247,35 @@ fn variables(pod: &Value) -> Vec<&str> {
 
 #[test]
 fn a_pod_sees_whichever_card_the_plugin_gives_it_and_each_must_suit() {
-    let mut scene = Scene::with_cards(2);
-    let [first, second] = ["50G", "8G"].map(|vram| scene.admit(&pod(vram)));
+    let mut fixture = Fixture::with_cards(2);
+    let [first, second] = ["50G", "8G"].map(|vram| fixture.admit(&pod(vram)));
     assert_eq!(variables(&first), ["LD_PRELOAD"]);
     assert_eq!(second["metadata"]["annotations"][GPU], "GPU-1,GPU-2");
-    assert_eq!(scene.ask(&pod("1G")), "wait", "neither has shown its card");
-    scene.show(1, &[&first], 10.0);
-    scene.show(0, &[&second], 10.0);
-    scene.list(&[&first, &second]);
-    assert_eq!(scene.ask(&pod("20G")), "share GPU-1,GPU-2");
-    assert_eq!(scene.ask(&pod("40G")), "wait", "it could be given the fuller card");
-    scene.show(0, &[], 0.0);
-    scene.show(1, &[], 0.0);
-    scene.list(&[&first]);
-    assert_eq!(scene.ask(&pod("70G")), "share GPU-1", "a pod keeps its card between processes");
+    assert_eq!(fixture.ask(&pod("1G")), "wait", "neither has shown its card");
+    fixture.show(1, &[&first], 10.0);
+    fixture.show(0, &[&second], 10.0);
+    fixture.list(&[&first, &second]);
+    assert_eq!(fixture.ask(&pod("20G")), "share GPU-1,GPU-2");
+    assert_eq!(fixture.ask(&pod("40G")), "wait", "it could be given the fuller card");
+    fixture.show(0, &[], 0.0);
+    fixture.show(1, &[], 0.0);
+    fixture.list(&[&first]);
+    assert_eq!(fixture.ask(&pod("70G")), "share GPU-1", "a pod keeps its card between processes");
 }
 
 #[test]
 fn a_pinned_pod_gets_one_card_and_is_counted_where_it_really_runs() {
-    let mut scene = Scene::with_cards(2);
-    scene.cluster = scene.cluster.pinning_cards(true);
-    let first = scene.admit(&pod("50G"));
+    let mut fixture = Fixture::with_cards(2);
+    fixture.cluster = fixture.cluster.pinning_cards(true);
+    let first = fixture.admit(&pod("50G"));
     assert_eq!(variables(&first), ["NVIDIA_VISIBLE_DEVICES", "LD_PRELOAD"]);
-    assert_eq!([scene.ask(&pod("20G")), scene.ask(&pod("40G"))], ["share GPU-1", "share GPU-2"]);
-    scene.show(1, &[&first], 10.0);
-    scene.list(&[&first]);
-    assert_eq!(scene.ask(&pod("40G")), "share GPU-1");
+    assert_eq!(
+        [fixture.ask(&pod("20G")), fixture.ask(&pod("40G"))],
+        ["share GPU-1", "share GPU-2"]
+    );
+    fixture.show(1, &[&first], 10.0);
+    fixture.list(&[&first]);
+    assert_eq!(fixture.ask(&pod("40G")), "share GPU-1");
 }
 
 #[test]
@@ -282,12 +286,12 @@ fn the_mps_server_is_no_job() {
         ("mps", "python", "wait"),
         ("time-slicing", "nvidia-cuda-mps", "wait"),
     ] {
-        let mut scene = Scene::new();
-        scene.nodes = vec![node("node1", strategy, 4)];
-        scene.agent["gpus"][0]["processes"] =
+        let mut fixture = Fixture::new();
+        fixture.nodes = vec![node("node1", strategy, 4)];
+        fixture.agent["gpus"][0]["processes"] =
             json!([{"name": name, "namespace": "gpu-operator", "pod": "mps-control-daemon-x"}]);
-        scene.list(&[]);
-        assert_eq!(scene.ask(&pod("8G")), expected, "{name} under {strategy}");
+        fixture.list(&[]);
+        assert_eq!(fixture.ask(&pod("8G")), expected, "{name} under {strategy}");
     }
 }
 
@@ -300,38 +304,38 @@ fn a_pod_waits_while_the_operator_takes_the_cards_away() {
         ("nvidia.com/mig.config.state", "pending", "wait"),
         ("nvidia.com/mig.config.state", "success", "share GPU-1"),
     ] {
-        let mut scene = Scene::new();
-        scene.nodes[0]["metadata"]["labels"][key] = value.into();
-        scene.list(&[]);
-        assert_eq!(scene.ask(&pod("8G")), expected, "{key}={value}");
+        let mut fixture = Fixture::new();
+        fixture.nodes[0]["metadata"]["labels"][key] = value.into();
+        fixture.list(&[]);
+        assert_eq!(fixture.ask(&pod("8G")), expected, "{key}={value}");
     }
 }
 
 #[test]
 fn a_pod_with_a_resource_claim_gets_its_quota_and_no_node() {
-    let (mut scene, mut own) = (Scene::new(), pod("8G"));
+    let (mut fixture, mut own) = (Fixture::new(), pod("8G"));
     own["spec"]["resourceClaims"] = json!([{"name": "gpu", "resourceClaimName": "one"}]);
-    assert_eq!(scene.ask(&own), "exclusive");
+    assert_eq!(fixture.ask(&own), "exclusive");
     own["spec"]["containers"][1]["resources"] = json!({"claims": [{"name": "gpu"}]});
-    let stored = scene.admit(&own);
+    let stored = fixture.admit(&own);
     assert_eq!((decision(&stored), variables(&stored)), ("exclusive", vec!["LD_PRELOAD"]));
     assert_eq!(stored["spec"]["affinity"], Value::Null);
     own["metadata"]["annotations"] = json!({});
-    assert_eq!(scene.cluster.admit(&own, "undescribed", false, scene.now), None);
+    assert_eq!(fixture.cluster.admit(&own, "undescribed", false, fixture.now), None);
 }
 
 #[test]
 fn what_an_agent_saw_of_a_job_replaces_what_it_says() {
     for (seen_pct, expected) in [(90.0, "wait"), (12.0, "share"), (0.0, "share")] {
-        let mut scene = Scene::new();
-        let first = scene.start("train");
-        scene.run(&[&first], seen_pct, 1);
-        let again = scene.start("train");
+        let mut fixture = Fixture::new();
+        let first = fixture.start("train");
+        fixture.run(&[&first], seen_pct, 1);
+        let again = fixture.start("train");
         let reason = again["metadata"]["annotations"]["gpuwarden/reason"].as_str().unwrap();
-        assert_eq!(reason.contains("as an agent saw it alone"), seen_pct > 0.0, "{reason}");
+        assert_eq!(reason.contains("as it was seen alone before"), seen_pct > 0.0, "{reason}");
         let mut other = pod("1G");
         other["metadata"]["annotations"]["gpuwarden/job"] = "{busy_pct: 15}".into();
-        assert_eq!(decision(&scene.admit(&other)), expected, "{seen_pct}");
+        assert_eq!(decision(&fixture.admit(&other)), expected, "{seen_pct}");
     }
 }
 
@@ -341,26 +345,30 @@ fn a_pair_that_broke_its_budget_is_not_repeated() {
     for (together_pct, minutes, expected) in
         [(30.0, 3, "wait"), (30.0, 2, "share"), (39.0, 3, "share")]
     {
-        let mut scene = Scene::new();
+        let mut fixture = Fixture::new();
         for job in ["train", "serve"] {
-            let alone = scene.start(job);
-            scene.run(&[&alone], 20.0, 1);
+            let alone = fixture.start(job);
+            fixture.run(&[&alone], 20.0, 1);
         }
-        let [a, b] = ["train", "serve"].map(|job| scene.start(job));
-        scene.run(&[&a, &b], together_pct, minutes);
-        scene.start("serve");
-        assert_eq!(scene.ask(&pod("1G")), "share GPU-1", "any other job may join");
-        assert_eq!(decision(&scene.start("train")), expected, "{together_pct}% for {minutes} min");
+        let [a, b] = ["train", "serve"].map(|job| fixture.start(job));
+        fixture.run(&[&a, &b], together_pct, minutes);
+        fixture.start("serve");
+        assert_eq!(fixture.ask(&pod("1G")), "share GPU-1", "any other job may join");
+        assert_eq!(
+            decision(&fixture.start("train")),
+            expected,
+            "{together_pct}% for {minutes} min"
+        );
     }
 }
 
 #[test]
 fn a_pair_that_was_never_seen_alone_is_judged_by_how_busy_it_keeps_the_card() {
     for (together_pct, expected) in [(100.0, "wait"), (25.0, "share")] {
-        let mut scene = Scene::new();
-        let [a, b] = ["train", "serve"].map(|job| scene.start(job));
-        scene.run(&[&a, &b], together_pct, 3);
-        scene.start("serve");
-        assert_eq!(decision(&scene.start("train")), expected, "{together_pct}");
+        let mut fixture = Fixture::new();
+        let [a, b] = ["train", "serve"].map(|job| fixture.start(job));
+        fixture.run(&[&a, &b], together_pct, 3);
+        fixture.start("serve");
+        assert_eq!(decision(&fixture.start("train")), expected, "{together_pct}");
     }
 }

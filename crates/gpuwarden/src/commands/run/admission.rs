@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use gpuwarden_admit::{Decision, Grant, Policy, ReservationLifetime};
+use gpuwarden_admit::{Decision, GpuSnapshot, Grant, Policy, ReservationLifetime, Windows};
 use gpuwarden_quota::Size;
 
 use crate::commands::admit::flags::{EvidenceFlags, PolicyFlags};
@@ -32,7 +32,8 @@ pub(super) struct Flags {
     /// Take over this reservation from `admit`
     #[arg(long, value_name = "ID", requires = "admit")]
     reservation: Option<String>,
-    /// Look at the job's GPU again after this time, and warn if it would not be admitted now
+    /// Look at the job's GPU again after this time, and warn if it would not be admitted now.
+    /// A job with a name is looked at this often, to learn how busy it is
     #[arg(long, value_name = "TIME", value_parser = duration, default_value = "30s", requires = "admit")]
     recheck: Duration,
     /// End the job in that case
@@ -52,7 +53,9 @@ pub(super) struct Place<'a> {
     feed: &'a FeedFlags,
     policy: Policy,
     grant: Grant,
-    recheck_at: Option<Instant>,
+    look_at: Option<Instant>,
+    is_rechecked: bool,
+    windows: Windows,
 }
 
 pub(super) enum Admission<'a> {
@@ -86,8 +89,10 @@ impl Flags {
             )?;
             if let Some(grant) = grant {
                 output::note(format_args!("Admitted: {}.", view::headline(&decision)));
-                let recheck_at = Some(Instant::now() + self.recheck);
-                let place = Place { flags: self, feed, policy, grant, recheck_at };
+                let look_at = Some(Instant::now() + self.recheck);
+                let (is_rechecked, windows) = Default::default();
+                let place =
+                    Place { flags: self, feed, policy, grant, look_at, is_rechecked, windows };
                 return Ok(Admission::Granted(Box::new(place)));
             }
             if decision.ever_fits != Some(true) || Instant::now() >= deadline {
@@ -124,10 +129,10 @@ impl Place<'_> {
 
     /// Looks again, once that is due, and says whether the job must end.
     pub(super) fn must_stop(&mut self) -> bool {
-        if self.recheck_at.take_if(|at| Instant::now() >= *at).is_none() {
+        if self.look_at.take_if(|at| Instant::now() >= *at).is_none() {
             return false;
         }
-        match self.recheck() {
+        match self.look() {
             Ok(None) => return false,
             Ok(Some(objection)) => output::warning(format_args!(
                 "the job would not be admitted to its GPU now: {objection}"
@@ -140,13 +145,22 @@ impl Place<'_> {
         self.flags.stop_if_refused
     }
 
+    /// Only the first look can object. After one that fails there is none.
+    fn look(&mut self) -> anyhow::Result<Option<String>> {
+        let mut snapshots = self.flags.machine.observe(self.feed)?.into_iter();
+        let now =
+            snapshots.find(|seen| seen.card.key() == self.gpu()).context("its GPU is gone")?;
+        let is_first = !std::mem::replace(&mut self.is_rechecked, true);
+        let objection = if is_first { self.recheck(&now)? } else { None };
+        if self.grant.reservation.demand.name.is_some() {
+            self.flags.machine.lock(self.feed)?.learn(&mut self.windows, &now, &self.policy)?;
+            self.look_at = Some(Instant::now() + self.flags.recheck);
+        }
+        Ok(objection)
+    }
+
     /// What the job turns out to take is stored, so that later jobs are judged against the truth.
-    fn recheck(&mut self) -> anyhow::Result<Option<String>> {
-        let snapshots = self.flags.machine.observe(self.feed)?;
-        let now = snapshots
-            .iter()
-            .find(|seen| seen.card.key() == self.gpu())
-            .context("its GPU is gone")?;
+    fn recheck(&mut self, now: &GpuSnapshot) -> anyhow::Result<Option<String>> {
         let reservations = self.flags.machine.lock(self.feed)?;
         let mut others = reservations.live()?;
         let Grant { snapshot, reservation, hold } = &mut self.grant;

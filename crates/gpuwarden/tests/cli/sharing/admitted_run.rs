@@ -1,5 +1,6 @@
 //! `run --admit`.
 
+use std::cell::Cell;
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -98,6 +99,66 @@ fn a_job_that_turns_out_busier_is_found_out() {
         &job.finish().exited(143).stderr,
         "not be admitted to its GPU now: a job could slow",
     );
+}
+
+const REPLAY: &str = "--reservations held --replay gpu.csv --speed 100 --observe 1h";
+
+/// Puts a log in place whole, with this busy share in the given minute.
+fn show_minute(machine: &Machine, minute: u32, busy_pct: u32) {
+    let rows = log("mem_used_mb,gpu_utilization_pct", &format!("0,{busy_pct}"));
+    machine.write("next.csv", rows.replace("180000000", &(180_000_000 + 7 * minute).to_string()));
+    std::fs::rename(machine.path("next.csv"), machine.path("gpu.csv")).unwrap();
+}
+
+fn start_named(machine: &Machine, name: &str) -> Running {
+    machine.write(&format!("{name}.yaml"), format!("{{name: {name}, vram: 1G, busy_pct: 5}}"));
+    let flags = format!("--admit {name}.yaml {REPLAY} --recheck 10ms");
+    let mut job = start(machine, &flags, "exec ./job bound await=over");
+    job.wait_for_message("Admitted");
+    job
+}
+
+/// Lets minutes pass at this busy share, until a job has learnt something.
+fn run_until_learnt(machine: &Machine, job: &mut Running, busy_pct: u32) {
+    let history = machine.path(&format!("held/{}.history", rustix::process::geteuid().as_raw()));
+    let minute = Cell::new(0);
+    job.wait_until("a history", || {
+        show_minute(machine, minute.replace(minute.get() + 1) + 1, busy_pct);
+        history.exists()
+    });
+    show_minute(machine, 0, 0);
+}
+
+#[test]
+fn a_named_job_is_next_admitted_as_busy_as_it_was_seen() {
+    let machine = machine();
+    show_minute(&machine, 0, 0);
+    let mut job = start_named(&machine, "serve");
+    run_until_learnt(&machine, &mut job, 80);
+    machine.write("over", "");
+    job.finish().succeeded();
+    let busy_pct = |flags: &str| {
+        let report = machine.run(&format!("admit {flags} --dry-run --json {REPLAY}")).json();
+        report["job"]["busy_pct"].as_f64().unwrap()
+    };
+    // Its first minute may have begun on the idle card.
+    assert!((40.0..=80.0).contains(&busy_pct("serve.yaml")));
+    machine.write("alone.csv", log("mem_used_mb,gpu_utilization_pct", "900,12"));
+    assert_eq!(busy_pct("serve.yaml --recording alone.csv"), 12.0);
+    machine.write("other.yaml", "{name: other, vram: 1G, busy_pct: 5}");
+    assert_eq!(busy_pct("other.yaml"), 5.0);
+}
+
+#[test]
+fn named_jobs_that_broke_the_budget_together_do_not_share_again() {
+    let machine = machine();
+    show_minute(&machine, 0, 0);
+    let (first, mut second) = (start_named(&machine, "serve"), start_named(&machine, "train"));
+    run_until_learnt(&machine, &mut second, 100);
+    second.end_with(Signal::TERM);
+    let refused = machine.run(&format!("admit train.yaml --dry-run {REPLAY}")).exited(1);
+    assert_contains(&refused.stdout, "broke the budget together before");
+    first.end_with(Signal::TERM);
 }
 
 #[test]

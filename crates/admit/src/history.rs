@@ -1,13 +1,13 @@
-//! What the agents have shown of recurring jobs: how busy each is alone, and which pairs of them
-//! broke the budget.
+//! What has been seen of recurring jobs: how busy each is alone, and which pairs of them broke the
+//! budget. The webhook learns it from the agents, and `run --admit` from its own looks.
 //!
-//! Readings are gathered by the minute, for as long as the same pods have processes on a card. A
+//! Readings are gathered by the minute, for as long as the same jobs have processes on a card. A
 //! minute without work is not counted, since its jobs may still be starting.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use gpuwarden_trace::Sample;
+use serde::{Deserialize, Serialize};
 
 use crate::readings::{IDLE_PCT, Readings};
 use crate::{Bound, Card, Demand, Mode, Policy};
@@ -20,39 +20,41 @@ const STRIKES: u32 = 3;
 /// Of more jobs or pairs than this, the one that was seen longest ago is forgotten.
 const MAX_REMEMBERED: usize = 10_000;
 
-/// A pod with a process on a card.
-pub(super) struct Resident {
+/// A job with a process on a card.
+pub(crate) struct Resident {
     /// What its runs have in common.
-    pub(super) job: String,
-    pub(super) demand: Demand,
+    pub(crate) job: String,
+    pub(crate) demand: Demand,
 }
 
 /// One card at one look. Only its residents run on it.
-pub(super) struct Look {
-    /// With the readings and tenants left out.
-    pub(super) card: Card,
-    pub(super) sample: Sample,
-    pub(super) residents: Vec<Resident>,
+pub(crate) struct Look {
+    pub(crate) card: Card,
+    pub(crate) residents: Vec<Resident>,
 }
 
-#[derive(Default)]
-pub(super) struct History {
-    /// By card.
-    open: BTreeMap<String, Window>,
+/// Each entry has the time at which it was last seen.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct History {
     /// By job, with the newest window last.
-    alone: BTreeMap<String, (Instant, VecDeque<Activity>)>,
-    broken: BTreeMap<[String; 2], (Instant, ())>,
+    alone: BTreeMap<String, (Duration, VecDeque<Activity>)>,
+    /// By the two jobs' names, as [`pair`] joins them.
+    broken: BTreeMap<String, (Duration, ())>,
 }
+
+/// The readings of each card's present minute.
+#[derive(Default)]
+pub struct Windows(BTreeMap<String, Window>);
 
 struct Window {
     jobs: Vec<String>,
-    since: Instant,
+    since: Duration,
     readings: Readings,
     /// The windows in a row before this one in which its pair was over the budget.
     strikes: u32,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct Activity {
     busy_pct: f64,
     work_pct: Option<f64>,
@@ -60,9 +62,15 @@ struct Activity {
 }
 
 impl History {
-    /// A card that is not among `looks` starts afresh.
-    pub(super) fn observe(&mut self, looks: Vec<Look>, policy: &Policy, now: Instant) {
-        let mut before = std::mem::take(&mut self.open);
+    /// A card that is not among `looks` starts afresh. `now` counts from any fixed moment.
+    pub(crate) fn observe(
+        &mut self,
+        open: &mut Windows,
+        looks: Vec<Look>,
+        policy: &Policy,
+        now: Duration,
+    ) {
+        let mut before = std::mem::take(&mut open.0);
         for look in looks {
             let jobs = Vec::from_iter(look.residents.iter().map(|own| own.job.clone()));
             let known = before.remove(&look.card.key()).filter(|window| window.jobs == jobs);
@@ -72,15 +80,15 @@ impl History {
                 readings: Readings::default(),
                 strikes: 0,
             });
-            window.readings.add(&look.sample);
-            if now.duration_since(window.since) >= WINDOW {
+            window.readings.merge(&look.card.readings);
+            if now.saturating_sub(window.since) >= WINDOW {
                 self.close(&mut window, &look, policy, now);
             }
-            self.open.insert(look.card.key(), window);
+            open.0.insert(look.card.key(), window);
         }
     }
 
-    fn close(&mut self, window: &mut Window, look: &Look, policy: &Policy, now: Instant) {
+    fn close(&mut self, window: &mut Window, look: &Look, policy: &Policy, now: Duration) {
         let (readings, strikes) =
             (std::mem::take(&mut window.readings), std::mem::take(&mut window.strikes));
         window.since = now;
@@ -102,7 +110,7 @@ impl History {
         }
     }
 
-    /// What the card's readings say of the worse of two jobs. An agent cannot tell whose work is whose.
+    /// What the card's readings say of the worse of two jobs. They do not tell whose work is whose.
     fn slowdown_pct(
         &self,
         both: [&Resident; 2],
@@ -134,9 +142,11 @@ impl History {
         lost.unwrap_or_else(|| blame(0).min(blame(1)))
     }
 
-    /// Replaces what was stated or predicted of a job with what was seen of it alone.
-    pub(super) fn revise(&self, job: &str, demand: &mut Demand) {
+    /// Replaces what was stated or predicted of a job with what was seen of it alone. A recording
+    /// that the user gave stands.
+    pub(crate) fn revise(&self, job: &str, demand: &mut Demand) {
         let windows = self.alone.get(job).into_iter().flat_map(|(_, windows)| windows);
+        let windows = windows.filter(|_| !demand.is_recorded);
         let Some(busiest) = windows.max_by(|a, b| a.busy_pct.total_cmp(&b.busy_pct)) else {
             return;
         };
@@ -146,22 +156,28 @@ impl History {
             demand.reasons.clear();
         }
         let pct = busiest.busy_pct;
-        demand.reasons.push(format!("It is {pct:.0}% busy{class}, as an agent saw it alone."));
+        demand.reasons.push(format!("It is {pct:.0}% busy{class}, as it was seen alone before."));
     }
 
-    pub(super) fn broke_budget(&self, job: &str, other: &str) -> bool {
-        self.broken.contains_key(&pair(job, other))
+    /// Why a job may not join these others, if they were over the budget together.
+    pub(crate) fn objection<'a>(
+        &self,
+        job: &str,
+        mut others: impl Iterator<Item = &'a str>,
+    ) -> Option<&'static str> {
+        let is_repeat = others.any(|other| self.broken.contains_key(&pair(job, other)));
+        is_repeat.then_some("this job and one that runs there broke the budget together before")
     }
 }
 
-fn pair(a: &str, b: &str) -> [String; 2] {
-    [a.min(b), a.max(b)].map(str::to_owned)
+fn pair(a: &str, b: &str) -> String {
+    serde_json::json!([a.min(b), a.max(b)]).to_string()
 }
 
 fn remember<K: Ord + Clone, V: Default>(
-    all: &mut BTreeMap<K, (Instant, V)>,
+    all: &mut BTreeMap<K, (Duration, V)>,
     key: K,
-    now: Instant,
+    now: Duration,
 ) -> &mut V {
     if all.len() >= MAX_REMEMBERED && !all.contains_key(&key) {
         let oldest = all.iter().min_by_key(|(_, (seen, _))| *seen).map(|(key, _)| key.clone());
