@@ -3,10 +3,10 @@
 use core::ffi::{CStr, c_char};
 use core::fmt::Display;
 
-use crate::c::{Out, Text, export, export_plain, status};
+use crate::c::{Out, export, export_plain, status};
+use crate::sys;
 use crate::wire::Status;
 use crate::wire::status::{INVALID_VALUE, NOT_SUPPORTED};
-use crate::{blas, dnn, runtime, sys};
 
 /// The driver and the runtime share their numbers: the status, each one's name, and its meaning.
 #[rustfmt::skip]
@@ -77,17 +77,5 @@ export_plain! {
 
     fn cudaGetErrorString(error: i32) -> *const c_char {
         words(error).map_or(UNNAMED.as_ptr(), |words| words[2])
-    }
-
-    /// The build gives every other call of CUDA's a body that comes here.
-    fn gpuwarden_unsupported(name: Text) -> Status {
-        let name = name.get().unwrap_or_default().to_string_lossy();
-        let outcome = Err(unsupported(&name));
-        match name {
-            name if name.starts_with("cublas") => blas::finish(outcome),
-            name if name.starts_with("cudnn") => dnn::finish(outcome),
-            name if name.starts_with("cuda") => runtime::finish(outcome),
-            _ => status(outcome),
-        }
     }
 }

@@ -25,6 +25,7 @@ mod lt;
 mod progress;
 mod runtime;
 mod streams;
+mod stubs;
 mod sys;
 mod thread;
 pub mod wire;

@@ -6,6 +6,7 @@ use core::ffi::c_char;
 use crate::blas::{cublasCreate_v2, cublasDestroy_v2, cublasGetStatusName, finish, state};
 use crate::c::{Host, In, Out, export, export_plain};
 use crate::errors::unsupported;
+use crate::gpu::descriptors::Kind;
 use crate::gpu::{Gpu, Object, gpu};
 use crate::wire::lt::{
     Attribute, Descriptor, LAST_ATTRIBUTE, MAX_RESULTS, MAX_VALUE_BYTES, Problem, RESULT_WORDS,
@@ -19,13 +20,6 @@ const SCALE_TYPE: i32 = 1;
 const ADDRESSES: [i32; 10] = [8, 11, 17, 18, 19, 20, 21, 23, 24, 36];
 /// No algorithm asks for more.
 const FULL_ALIGNMENT: u64 = 256;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
-    Operation,
-    Layout,
-    Preference,
-}
 
 fn descriptor(gpu: &mut Gpu, handle: u64, kind: Kind) -> Outcome<&mut Descriptor> {
     match gpu.object(handle) {

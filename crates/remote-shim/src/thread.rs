@@ -6,8 +6,17 @@ use core::cell::RefCell;
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicU32, Ordering};
 
-use crate::gpu::Shape;
-use crate::wire::Status;
+use crate::wire::{LaunchAttribute, Status};
+
+/// How a kernel is launched.
+#[derive(Clone)]
+pub(crate) struct Shape {
+    pub(crate) grid: [u32; 3],
+    pub(crate) block: [u32; 3],
+    pub(crate) shared_bytes: u64,
+    pub(crate) stream: u64,
+    pub(crate) attributes: Vec<LaunchAttribute>,
+}
 
 #[derive(Default)]
 pub(crate) struct Thread {

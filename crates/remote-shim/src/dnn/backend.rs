@@ -8,6 +8,7 @@ use alloc::vec::Vec;
 use super::{finish, wire_stream};
 use crate::c::{Host, Out, export};
 use crate::errors::unsupported;
+use crate::gpu::descriptors::Descriptor;
 use crate::gpu::{Gpu, Object, gpu};
 use crate::thread;
 use crate::wire::dnn::attribute::{
@@ -20,16 +21,6 @@ use crate::wire::dnn::status::NOT_FINALIZED;
 use crate::wire::dnn::{Answer, MAX_ARRAY_BYTES, Pack, Reading, element_bytes, is_awaited};
 use crate::wire::status::{DNN, INVALID_HANDLE, INVALID_VALUE};
 use crate::wire::{Call, Field, Outcome};
-
-/// What is known here of a descriptor on the server.
-#[derive(Default)]
-pub(crate) struct Descriptor {
-    kind: i32,
-    readings: Vec<Reading>,
-    /// Once it is finalized, the id and size of each scalar that it takes from the host.
-    scalars: Option<Vec<[u64; 2]>>,
-    has_run: bool,
-}
 
 fn descriptor(gpu: &mut Gpu, handle: u64) -> Outcome<&mut Descriptor> {
     match gpu.object(handle)? {

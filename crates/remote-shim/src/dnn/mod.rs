@@ -5,7 +5,6 @@ mod legacy;
 
 use core::ffi::c_char;
 
-pub(crate) use self::backend::Descriptor;
 use crate::c::{Host, Out, export, export_plain};
 use crate::gpu::{Gpu, Object, context, gpu};
 use crate::thread;

@@ -3,7 +3,8 @@
 use alloc::vec::Vec;
 
 use crate::c::{Host, In, bytes_at, export, status};
-use crate::gpu::{Arguments, Shape, gpu, launch_attributes};
+use crate::gpu::{Arguments, gpu, launch_attributes};
+use crate::thread::Shape;
 use crate::wire::status::INVALID_VALUE;
 use crate::wire::{LaunchAttribute, Outcome};
 

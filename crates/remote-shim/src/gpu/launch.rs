@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use super::Gpu;
 use crate::c::bytes_at;
 use crate::errors::unsupported;
+use crate::thread::Shape;
 use crate::wire::status::INVALID_VALUE;
 use crate::wire::{Call, LaunchAttribute, Outcome};
 
@@ -18,16 +19,6 @@ const MAX_BLOCK_X: i32 = 2;
 const ATTRIBUTE_BYTES: usize = 72;
 const VALUE_AT: usize = 8;
 const IGNORE: u32 = 0;
-
-/// How a kernel is launched.
-#[derive(Clone)]
-pub(crate) struct Shape {
-    pub(crate) grid: [u32; 3],
-    pub(crate) block: [u32; 3],
-    pub(crate) shared_bytes: u64,
-    pub(crate) stream: u64,
-    pub(crate) attributes: Vec<LaunchAttribute>,
-}
 
 /// A kernel's arguments.
 pub(crate) enum Arguments<'a> {

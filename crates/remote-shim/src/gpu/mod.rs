@@ -1,5 +1,6 @@
 //! The remote GPU as this process knows it. The calls of all of CUDA's libraries share it.
 
+pub(crate) mod descriptors;
 mod image;
 mod launch;
 mod memo;
@@ -12,7 +13,7 @@ use alloc::vec::Vec;
 use core::sync::atomic::{AtomicI32, Ordering};
 
 pub(crate) use self::image::image_at;
-pub(crate) use self::launch::{Arguments, Shape, launch_attributes};
+pub(crate) use self::launch::{Arguments, launch_attributes};
 pub(crate) use self::memory::Place;
 use self::modules::Function;
 pub(crate) use self::streams::{synchronize, synchronize_event, synchronize_stream};
@@ -20,7 +21,7 @@ use crate::link::Link;
 use crate::sys::{self, Lock};
 use crate::wire::status::{INVALID_DEVICE, INVALID_HANDLE, INVALID_VALUE, NOT_INITIALIZED};
 use crate::wire::{Call, DEVICE_ATTRIBUTES, Outcome, UNKNOWN};
-use crate::{dnn, lt, thread, wire};
+use crate::{thread, wire};
 
 /// The CUDA whose interface this is.
 pub(crate) const VERSION: i32 = 13_000;
@@ -54,10 +55,10 @@ pub(crate) enum Object {
     Stream { flags: u32, priority: i32 },
     Event,
     Blas(Blas),
-    Lt(lt::Kind, wire::lt::Descriptor),
+    Lt(descriptors::Kind, wire::lt::Descriptor),
     Dnn { stream: u64 },
     Tensor(wire::dnn::Tensor),
-    Backend(dnn::Descriptor),
+    Backend(descriptors::Descriptor),
     Pack(wire::dnn::Pack),
 }
 

@@ -6,8 +6,8 @@ use super::finish;
 use super::registry::kernel;
 use crate::c::{Host, In, Out, export};
 use crate::errors::unsupported;
-use crate::gpu::{Arguments, Shape, gpu, launch_attributes};
-use crate::thread;
+use crate::gpu::{Arguments, gpu, launch_attributes};
+use crate::thread::{self, Shape};
 use crate::wire::status::INVALID_VALUE;
 use crate::wire::{LaunchAttribute, Outcome};
 

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use gpuwarden_remote_shim::wire::status::{BLAS, DNN, LAUNCH_FAILED};
 use gpuwarden_remote_shim::wire::{Call, Field, Reply, Request, Status};
 
+use super::backlog::Backlog;
+use super::device::{Device, Failure, words};
 use super::queue::Queue;
-use super::{Backlog, Device, Failure, words};
 
 /// How often events are checked while nothing waits for a reply.
 const POLL: Duration = Duration::from_millis(1);

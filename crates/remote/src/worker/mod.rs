@@ -1,7 +1,9 @@
 //! The process that holds one client's share of the GPU.
 
+mod backlog;
 #[allow(unsafe_code, reason = "it calls NVIDIA's libraries")]
 mod cuda;
+mod device;
 mod executor;
 mod images;
 #[allow(unsafe_code, reason = "it calls libc")]
@@ -11,19 +13,18 @@ mod simulated;
 
 use std::io::{self, BufReader, ErrorKind};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
-use std::sync::{Arc, Condvar, Mutex, mpsc};
-use std::time::Duration;
+use std::sync::{Arc, mpsc};
 use std::{env, thread};
 
+use gpuwarden_remote_shim::wire::MAX_IMAGE;
 use gpuwarden_remote_shim::wire::status::NO_DEVICE;
-use gpuwarden_remote_shim::wire::{Call, MAX_IMAGE, Outcome, Reply, Status};
 
+use self::backlog::Backlog;
 use self::cuda::Cuda;
-pub use self::cuda::check_driver;
+pub use self::cuda::{CudaOptions, check_driver};
+use self::device::{Device, Failure};
 use self::executor::Executor;
 pub use self::images::ImageCache;
-use self::queue::Queue;
 use self::simulated::Simulated;
 use crate::error::{Error, at};
 use crate::frames;
@@ -38,86 +39,6 @@ pub enum Backend {
     Cuda(CudaOptions),
     /// A model of the time that the leak test's network takes.
     Simulated,
-}
-
-/// Which GPU to lend, and with what.
-#[derive(Clone, Debug, Default)]
-pub struct CudaOptions {
-    /// Its number, as CUDA counts.
-    pub gpu: u16,
-    /// The library, if it is not where the loader looks.
-    pub cublas: Option<PathBuf>,
-    /// Likewise.
-    pub cudnn: Option<PathBuf>,
-    /// Without one, a client sends its kernels on every run.
-    pub images: Option<ImageCache>,
-}
-
-/// A call that failed, with anything that the user should be told.
-#[derive(Clone, Debug)]
-struct Failure(Status, String);
-
-impl From<Status> for Failure {
-    fn from(status: Status) -> Self {
-        Self(status, String::new())
-    }
-}
-
-trait Device {
-    /// `data` brings an upload or an image, and takes a download.
-    fn run(&mut self, call: Call, data: &mut Vec<u8>) -> Result<Reply, Failure>;
-
-    /// Whether any event has been recorded whose end has not been reported.
-    fn is_watching(&self) -> bool {
-        false
-    }
-
-    /// The events that have ended since the last call, each with its count of recordings.
-    fn finished_events(&mut self) -> Outcome<Vec<[u64; 2]>> {
-        Ok(Vec::new())
-    }
-}
-
-fn words(words: impl Into<Vec<u64>>) -> Reply {
-    Reply { words: words.into(), ..Reply::default() }
-}
-
-#[derive(Default)]
-struct Backlog {
-    queue: Mutex<Queue>,
-    changed: Condvar,
-}
-
-impl Backlog {
-    /// Waits until `attempt` can do its work on the queue.
-    fn when<T>(&self, attempt: impl FnMut(&mut Queue) -> Option<T>) -> io::Result<()> {
-        self.within(None, attempt).map(drop)
-    }
-
-    /// Gives up if the queue stays as it is for this long.
-    fn within<T>(
-        &self,
-        patience: Option<Duration>,
-        mut attempt: impl FnMut(&mut Queue) -> Option<T>,
-    ) -> io::Result<Option<T>> {
-        let poisoned = || io::Error::other("another thread has failed");
-        let mut queue = self.queue.lock().map_err(|_| poisoned())?;
-        loop {
-            if let Some(done) = attempt(&mut queue) {
-                self.changed.notify_all();
-                return Ok(Some(done));
-            }
-            queue = match patience {
-                None => self.changed.wait(queue).map_err(|_| poisoned())?,
-                Some(time) => {
-                    match self.changed.wait_timeout(queue, time).map_err(|_| poisoned())? {
-                        (_, wait) if wait.timed_out() => return Ok(None),
-                        (queue, _) => queue,
-                    }
-                }
-            };
-        }
-    }
 }
 
 /// Serves the client whose lanes are this process's stdin and stdout, until they end.

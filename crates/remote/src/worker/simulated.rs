@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use gpuwarden_remote_shim::wire::status::{INVALID_VALUE, NOT_SUPPORTED, OUT_OF_MEMORY};
 use gpuwarden_remote_shim::wire::{Call, Field, Outcome, Reply};
 
-use super::{Device, Failure, words};
+use super::device::{Device, Failure, words};
 
 const PIXEL_TIME: Duration = Duration::from_micros(5);
 const MEMORY_BYTES: u64 = 64 << 20;

@@ -6,9 +6,10 @@ use std::path::Path;
 use gpuwarden_remote_shim::wire::status::{BLAS, INVALID_HANDLE, INVALID_VALUE, NOT_SUPPORTED};
 use gpuwarden_remote_shim::wire::{Call, Outcome, Reply};
 
+use super::handles::{Handles, out};
 use super::library::{Library, call};
 use super::lt::{self, Operands};
-use super::{Failure, Handles, out, words};
+use crate::worker::device::{Failure, words};
 
 const HOST_POINTERS: i32 = 0;
 

@@ -5,8 +5,8 @@ use std::ptr;
 use gpuwarden_remote_shim::wire::status::INVALID_VALUE;
 use gpuwarden_remote_shim::wire::{LaunchAttribute, Outcome};
 
-use super::Function;
 use super::api::Driver;
+use super::handles::Function;
 
 /// `CUlaunchAttribute`.
 #[repr(C, align(8))]

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use gpuwarden_remote_shim::wire::status::{NO_DEVICE, NOT_SUPPORTED};
 use gpuwarden_remote_shim::wire::{Outcome, Status};
 
-use super::Failure;
+use super::handles::out;
+use crate::worker::device::Failure;
 
 const TOOLKIT: &str = "/usr/local/cuda/lib64";
 
@@ -100,7 +101,7 @@ impl Temporary {
     ) -> Outcome<Self> {
         // SAFETY: the caller's promise.
         let destroy = unsafe { library.symbol(destructor) }?;
-        Ok(Self { handle: super::out(create)?, destroy })
+        Ok(Self { handle: out(create)?, destroy })
     }
 }
 

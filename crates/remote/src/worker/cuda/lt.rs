@@ -8,8 +8,8 @@ use gpuwarden_remote_shim::wire::lt::{
 };
 use gpuwarden_remote_shim::wire::status::INVALID_VALUE;
 
+use super::handles::out;
 use super::library::{Library, Temporary, call};
-use super::out;
 
 /// What a multiplication works on.
 pub(super) struct Operands<'a> {

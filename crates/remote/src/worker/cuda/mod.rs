@@ -4,15 +4,16 @@ mod api;
 mod blas;
 mod dnn;
 mod events;
+mod handles;
 mod launch;
 mod library;
 mod lt;
 mod modules;
 
-use std::collections::HashMap;
 use std::ffi::CString;
+use std::path::PathBuf;
 
-use gpuwarden_remote_shim::wire::status::{INVALID_HANDLE, INVALID_VALUE, NOT_FOUND};
+use gpuwarden_remote_shim::wire::status::{INVALID_VALUE, NOT_FOUND};
 use gpuwarden_remote_shim::wire::{Call, DEVICE_ATTRIBUTES, Outcome, PIECE, Reply, UNKNOWN};
 
 use self::api::Driver;
@@ -20,34 +21,23 @@ pub use self::api::check_driver;
 use self::blas::Blas;
 use self::dnn::Dnn;
 use self::events::Events;
+use self::handles::{Function, Handles, out};
 use self::launch::Config;
-use super::{CudaOptions, Device, Failure, ImageCache, words};
+use super::device::{Device, Failure, words};
+use super::images::ImageCache;
 use crate::error::Error;
 
-/// Real handles, by the client's numbers. Only what the driver gave is ever passed back to it.
-struct Handles<T>(HashMap<u64, T>);
-
-impl<T> Default for Handles<T> {
-    fn default() -> Self {
-        Self(HashMap::new())
-    }
-}
-
-impl<T> Handles<T> {
-    fn get(&self, number: u64) -> Outcome<&T> {
-        self.0.get(&number).ok_or(INVALID_HANDLE)
-    }
-
-    fn take(&mut self, number: u64) -> Outcome<T> {
-        self.0.remove(&number).ok_or(INVALID_HANDLE)
-    }
-}
-
-struct Function {
-    handle: u64,
-    module: u64,
-    /// Each parameter's offset and size.
-    layout: Vec<[u64; 2]>,
+/// Which GPU to lend, and with what.
+#[derive(Clone, Debug, Default)]
+pub struct CudaOptions {
+    /// Its number, as CUDA counts.
+    pub gpu: u16,
+    /// The library, if it is not where the loader looks.
+    pub cublas: Option<PathBuf>,
+    /// Likewise.
+    pub cudnn: Option<PathBuf>,
+    /// Without one, a client sends its kernels on every run.
+    pub images: Option<ImageCache>,
 }
 
 pub(super) struct Cuda {
@@ -61,12 +51,6 @@ pub(super) struct Cuda {
     blas: Blas,
     dnn: Dnn,
     images: Option<ImageCache>,
-}
-
-/// The value that a call writes.
-fn out<T: Default>(call: impl FnOnce(&mut T) -> Outcome) -> Outcome<T> {
-    let mut value = T::default();
-    call(&mut value).map(|()| value)
 }
 
 fn attributes(count: usize, get: impl Fn(&mut i32, i32) -> Outcome) -> impl Iterator<Item = u64> {

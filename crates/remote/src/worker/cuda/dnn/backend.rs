@@ -17,7 +17,7 @@ use gpuwarden_remote_shim::wire::{Field, Outcome, Status};
 
 use super::super::library::{Library, Temporary, call};
 use super::Dnn;
-use super::readings::{array_bytes, read, read_ahead};
+use super::readings::{array_bytes, create, read, read_ahead};
 
 /// Reading ahead stops at this many bytes, which leaves room in a reply for the rest.
 const MAX_AHEAD_BYTES: usize = 80 << 10;
@@ -89,17 +89,6 @@ fn explain(library: &Library, status: Status) -> Answer {
     let _ = unsafe { call!(library, cudnnGetLastErrorString(message: *mut u8, room: u64) -> ()) };
     let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
     refusal(if status > DNN { status - DNN } else { BAD_PARAM }, &text)
-}
-
-pub(super) fn create(library: &Library, kind: i32) -> Outcome<Temporary> {
-    // SAFETY: this is the type in `cudnn_graph.h`, and that is its destructor.
-    unsafe {
-        Temporary::new(
-            library,
-            "cudnnBackendDestroyDescriptor\0",
-            |new| call!(library, cudnnBackendCreateDescriptor(kind: i32, new: &mut u64)),
-        )
-    }
 }
 
 /// # Safety

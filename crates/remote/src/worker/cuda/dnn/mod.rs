@@ -10,8 +10,9 @@ use gpuwarden_remote_shim::wire::status::{DNN, INVALID_HANDLE, INVALID_VALUE};
 use gpuwarden_remote_shim::wire::{Call, Field, Outcome, Reply};
 
 use self::backend::Descriptor;
+use super::handles::{Handles, out};
 use super::library::{Library, call};
-use super::{Failure, Handles, out, words};
+use crate::worker::device::{Failure, words};
 
 /// A real handle, and the real stream that it was last given.
 struct Handle {

@@ -9,8 +9,7 @@ use gpuwarden_remote_shim::wire::dnn::element::*;
 use gpuwarden_remote_shim::wire::dnn::{MAX_ARRAY_BYTES, Reading, element_bytes};
 use gpuwarden_remote_shim::wire::status::INVALID_VALUE;
 
-use super::super::library::{Library, call};
-use super::backend::create;
+use super::super::library::{Library, Temporary, call};
 
 /// `CUDNN_KNOB_TYPE_COUNTS`, `CUDNN_NUMERICAL_NOTE_TYPE_COUNT` and `CUDNN_BEHAVIOR_NOTE_TYPE_COUNT`,
 /// which are the room that NVIDIA's own frontend gives.
@@ -81,4 +80,15 @@ pub(super) fn read_ahead(library: &Library, real: u64, descriptor: i32) -> Vec<R
     let rows = AHEAD.iter().filter(|row| row.0 == descriptor);
     rows.filter_map(|row| one(row).ok().filter(|reading| row.3 == 0 || reading.count <= row.3))
         .collect()
+}
+
+pub(super) fn create(library: &Library, kind: i32) -> Outcome<Temporary> {
+    // SAFETY: this is the type in `cudnn_graph.h`, and that is its destructor.
+    unsafe {
+        Temporary::new(
+            library,
+            "cudnnBackendDestroyDescriptor\0",
+            |new| call!(library, cudnnBackendCreateDescriptor(kind: i32, new: &mut u64)),
+        )
+    }
 }
