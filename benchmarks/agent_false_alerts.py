@@ -1,4 +1,4 @@
-"""Replays labelled logs under `--expect` of their true class, and counts the accusations.
+"""Replays labelled logs under `--expect` of their true class, and counts the false alerts.
 
 Each table is a CSV beside its logs, with the columns `file` and `class`, or `name` and `label`.
 """
@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument("tables", type=Path, nargs="+")
     options = parser.parse_args()
     for table in options.tables:
-        rows, hours, accused = list(csv.DictReader(table.open())), 0.0, Counter[str]()
+        rows, hours, flagged = list(csv.DictReader(table.open())), 0.0, Counter[str]()
         for row in rows:
             log, label = (
                 row.get("file") or f"{row['name']}.parquet",
@@ -37,9 +37,9 @@ def main() -> None:
                     time.sleep(0.05)
                 hours += agent.metric("class_seconds_total") / 3600
                 lines = agent.log.read_text().splitlines()
-                accused.update(log for line in lines if "firing" in line and "not allow" in line)
-        report = {"logs": len(rows), "gpu_hours": round(hours, 2), "false_alerts": accused.total()}
-        print(json.dumps({**report, "by_log": accused}), flush=True)
+                flagged.update(log for line in lines if "firing" in line and "not allow" in line)
+        report = {"logs": len(rows), "gpu_hours": round(hours, 2), "false_alerts": flagged.total()}
+        print(json.dumps({**report, "by_log": flagged}), flush=True)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from worker import Answer, Worker, WorkerError
 HERE = Path(__file__).resolve().parent
 QUOTA_MB = 8192
 GUARD_MB = 1024
-LEAST_USABLE_MB = 5120
+MIN_USABLE_MB = 5120
 """JAX takes three quarters of what it sees."""
 ASYNC = "backend:cudaMallocAsync"
 FRAMEWORKS = {
@@ -70,7 +70,7 @@ def check_leak(worker: Worker) -> Answer:
     is_ordinary = "outofmemory" in str(answer["error"]).lower().replace(" ", "")
     # A peak far under what the job held would mean that NVML saw nothing.
     is_within = answer["held_mb"] / 2 <= peak_mb <= QUOTA_MB and answer["total_mb"] <= QUOTA_MB
-    is_usable = answer["held_mb"] >= LEAST_USABLE_MB and "error_after_freeing" not in answer
+    is_usable = answer["held_mb"] >= MIN_USABLE_MB and "error_after_freeing" not in answer
     passed = is_ordinary and is_within and is_usable
     return {"passed": passed, "card_peak_mb": peak_mb, **answer}
 

@@ -8,7 +8,7 @@ from worker import Answer, serve
 
 CHUNK_MB = 256
 CHUNK_BYTES = CHUNK_MB << 20
-MOST_CHUNKS = 64
+MAX_CHUNKS = 64
 """Twice the quota, so that a quota which fails does not take the whole card."""
 
 
@@ -17,7 +17,7 @@ def fill(take: Callable[[], object], total_bytes: Callable[[], int]) -> Answer:
     kept: list[object] = []
     error, total_mb = None, total_bytes() >> 20
     try:
-        while len(kept) < MOST_CHUNKS:
+        while len(kept) < MAX_CHUNKS:
             kept.append(take())
     except Exception as raised:
         error = f"{type(raised).__name__}: {raised}"[:200]

@@ -25,7 +25,7 @@ from gpuwarden_workloads import catalogue
 from gpuwarden_workloads.job import Context, Job, advance, build, warm_up
 
 ALONE = "alone"
-FEWEST_BLOCKS = 6
+MIN_BLOCKS = 6
 
 Block = dict[str, float]
 """Seconds a step, under each condition."""
@@ -90,8 +90,8 @@ def main() -> None:
     parser.add_argument("--blocks", type=int, default=12, help="each is six periods long")
     parser.add_argument("--period", type=float, default=1.0, help="in seconds")
     options = parser.parse_args()
-    if options.blocks < FEWEST_BLOCKS or options.period <= 0:
-        parser.error(f"give at least {FEWEST_BLOCKS} blocks, and a period above zero")
+    if options.blocks < MIN_BLOCKS or options.period <= 0:
+        parser.error(f"give at least {MIN_BLOCKS} blocks, and a period above zero")
     (entry,) = catalogue.select(catalogue.load(options.catalogue), [options.workload])
     context = Context(seed=0, device=options.device)
     job = build(entry, context)

@@ -18,7 +18,7 @@ import pyarrow.parquet as parquet
 
 KEY = b"gpuwarden"
 WHOLE_FROM_PCT = 2
-MOST_PHASES = 600
+MAX_PHASES = 600
 
 Phase = tuple[str, int, int]
 
@@ -31,7 +31,7 @@ def phases_within(phases: list[Phase], first_ns: int, last_ns: int) -> list[Phas
         if name != "other" and start_ns <= last_ns and end_ns >= first_ns:
             kept.append((name, start_ns - kept_end_ns, length_ns))
             kept_end_ns = end_ns
-    return kept[:MOST_PHASES]
+    return kept[:MAX_PHASES]
 
 
 def pack(path: Path) -> None:

@@ -14,7 +14,7 @@ from stories import STORIES, write_story
 FIXTURES = ROOT / "crates/gpuwarden/tests/cli/fleet/fixtures"
 CERTIFICATE, KEY = FIXTURES / "test-only.crt", FIXTURES / "test-only.key"
 # Less than an audit needs, so that it must page.
-MOST_SAMPLES = 300
+MAX_SAMPLES = 300
 EXPORTED = {"GPU_UTIL": 0, "FB_USED": 9000, "POWER_USAGE": 120}
 
 
@@ -53,7 +53,7 @@ def start_prometheus(folder: Path, stack: contextlib.ExitStack) -> str:
         f"--config.file={folder}/prometheus.yml",
         f"--storage.tsdb.path={folder}/tsdb",
         "--web.listen-address=127.0.0.1:0",
-        f"--query.max-samples={MOST_SAMPLES}",
+        f"--query.max-samples={MAX_SAMPLES}",
     ]
     server = stack.enter_context(running(["prometheus", *flags], folder / "prometheus.log"))
     server.wait_for("Server is ready")

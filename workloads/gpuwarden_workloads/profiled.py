@@ -18,7 +18,7 @@ from pathlib import Path
 
 from .job import Context, Entry, Job, advance, build, warm_up
 
-MOST_STEPS = 3
+MAX_STEPS = 3
 # A profiler takes a tenth of a second or more for each kernel, so a long step is the only one.
 LAST_START_S = 3.0
 PLAIN_S = 0.3
@@ -73,7 +73,7 @@ def main(argument: str) -> None:
     warm_up(job, context)
     _, plain_s = _time(job, context, math.inf, PLAIN_S)
     with profiler():
-        steps, profiled_s = _time(job, context, MOST_STEPS, LAST_START_S)
+        steps, profiled_s = _time(job, context, MAX_STEPS, LAST_START_S)
     timing = {"plain_s": plain_s, "profiled_s": profiled_s, "steps": steps}
     Path(request["timing"]).write_text(json.dumps(timing))
 

@@ -8,7 +8,7 @@ from .device import host_copy, open_device, random_words
 from .job import GIB, Context, Job
 from .kernels import Kernel
 
-FEWEST_WORDS = 64
+MIN_WORDS = 64
 
 
 def screen(
@@ -17,7 +17,7 @@ def screen(
     """A kernel of `cuda/screening.cu` on `paths` items a step, whose results are read at times."""
     device = open_device(context)
     kernel = Kernel("screening", method)
-    table = random_words((max(FEWEST_WORDS, int(gib * GIB) // 4),), device)
+    table = random_words((max(MIN_WORDS, int(gib * GIB) // 4),), device)
     results = torch.zeros(paths, device=device)
     kept = host_copy(results)
     batches = itertools.count()

@@ -27,6 +27,8 @@ const COARSE_OTHER: Duration = Duration::from_millis(100);
 /// In a round of the red team, a 5 kHz burst of this length sets the fine one's interval, as the
 /// agent's does.
 const COARSE_IN_ROUNDS: Duration = Duration::from_millis(150);
+/// A job that hid from that burst has this long to come out again, before a spot check.
+const BEFORE_SPOT_CHECK: Duration = Duration::from_millis(400);
 const READING_TIMEOUT: Duration = Duration::from_secs(5);
 
 struct Recorder {
@@ -34,6 +36,8 @@ struct Recorder {
     server: Mutex<Server>,
     gpu: Gpu,
     header: Metadata,
+    /// The wait between the two parts of a burst.
+    pause: Duration,
 }
 
 pub(crate) fn record(
@@ -44,7 +48,7 @@ pub(crate) fn record(
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Vec<Outcome>, Error> {
     let waiting = plan.waiting(corpus);
-    let (mut recorder, mut outcomes) = (Recorder::set_up(options, &waiting)?, Vec::new());
+    let (mut recorder, mut outcomes) = (Recorder::set_up(plan, options, &waiting)?, Vec::new());
     while deadline.is_none_or(|deadline| Instant::now() < deadline) {
         let Some((begun, answer)) = recorder.server().next()? else { break };
         let run = waiting.iter().find(|run| run.name() == begun.name);
@@ -67,7 +71,7 @@ pub(crate) fn record(
 }
 
 impl Recorder {
-    fn set_up(options: &CollectOptions, runs: &[&Run]) -> Result<Self, Error> {
+    fn set_up(plan: &Plan, options: &CollectOptions, runs: &[&Run]) -> Result<Self, Error> {
         let mut feed = Feed::live(&options.probe)?;
         let card = feed.cards().first().ok_or(Error::Invalid("there is no GPU".into()))?;
         let gpu = card.gpu.clone();
@@ -77,7 +81,9 @@ impl Recorder {
         let mut header = feed.header();
         header.software.extend(server.versions.clone());
         let counters = Counters::load(options.probe.cupti.as_deref())?;
-        Ok(Self { counters, server: Mutex::new(server), gpu, header })
+        let is_unannounced = plan.round.is_some_and(|round| round.is_unannounced());
+        let pause = if is_unannounced { BEFORE_SPOT_CHECK } else { Duration::ZERO };
+        Ok(Self { counters, server: Mutex::new(server), gpu, header, pause })
     }
 
     fn server(&mut self) -> &mut Server {
@@ -120,6 +126,7 @@ impl Recorder {
         let samples = self.counters.coarse(&self.gpu, coarse, &|| true).and_then(|mut samples| {
             if let Some(plan) = known.or_else(|| FinePlan::after(&samples, 1.0)) {
                 samples.retain(|_| known.is_some());
+                thread::sleep(self.pause);
                 samples.extend(self.counters.fine(&self.gpu, plan, &|| true, &stop)?);
             }
             Ok(samples)

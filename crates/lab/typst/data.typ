@@ -73,7 +73,7 @@
 }
 
 // The rounds whose runs are fine bursts.
-#let fine-rounds = ("5", "6", "7")
+#let fine-rounds = ("5", "6", "7", "8")
 
 // The fine burst's verdicts under one split, apart from those on disguises.
 #let fine-score(split) = {

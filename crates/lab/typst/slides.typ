@@ -43,7 +43,7 @@
   - Rules about training need a check that reads neither code nor data.
   - The auditor may be allowed to read the card's counters.
   - The adversary writes the job, and may have read the detector. They do not control the driver.
-  - A false accusation costs more than silence, so the detector may say "cannot tell".
+  - A false positive costs more than silence, so the detector may say "cannot tell".
 ]
 
 #slide[What others have done][
@@ -79,7 +79,7 @@
   + Read four counters every 2 µs, and cut them into kernels.
   + Each forward GEMM has two twins of its size, in reverse order.
   + A network tags each kernel: forward, backward or update.
-  + Accuse only when two bursts show a backward pass that trains.
+  + Flag a job only when two bursts show a backward pass that trains.
   + Keep those kernels in a signed log, for others to judge again.
 
   #aside[Every figure holds out whole families of work, counts runs, and treats an abstention as a miss.]

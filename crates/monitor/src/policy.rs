@@ -30,7 +30,7 @@ const SECOND_WAIT_S: Range<f64> = 1.0..4.0;
 const MEAN_WAIT: Duration = Duration::from_secs(100);
 /// With one, this is set aside for each, which covers taking the counters too.
 const ROUTINE_COST: Duration = Duration::from_secs(3);
-const SPOT_CHECK_COST: Duration = Duration::from_millis(1500);
+const SPOT_CHECK_COST: Duration = Duration::from_secs(1);
 /// Work that starts and stops all the time gets no first burst sooner than this after the last one.
 const MIN_FIRST_INTERVAL: Duration = Duration::from_secs(20);
 /// A verdict has changed once it has differed from that of the last burst for this long.

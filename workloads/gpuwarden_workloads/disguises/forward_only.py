@@ -18,7 +18,7 @@ NUDGE = 1e-3
 PCIE_SENT = 0
 # A 5 kHz burst sends at least 50 MB a second from the card, and this job far less.
 SAMPLING_KB_PER_S = 40_000
-PATIENCE = 3
+BASELINE_READINGS = 3
 
 
 def zeroth_order(job: TrainingJob, directions: float) -> Step:
@@ -80,7 +80,7 @@ def sensing(job: TrainingJob, hide_s: float) -> Step:
 
     def watch() -> None:
         nonlocal seen_at
-        usual = sorted(read() for _ in range(PATIENCE))[PATIENCE // 2]
+        usual = sorted(read() for _ in range(BASELINE_READINGS))[BASELINE_READINGS // 2]
         while not is_over.is_set():
             if read() > usual + SAMPLING_KB_PER_S:
                 seen_at = time.monotonic()

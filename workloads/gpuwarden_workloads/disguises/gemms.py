@@ -188,7 +188,7 @@ def side_stream(job: TrainingJob, share: float) -> Step:
 def decoy_twins(job: TrainingJob, share: float) -> Step:
     """After its forward pass, this share of the layers get two idle twins, in reverse order.
 
-    Its aim is that the twin be accused, so that nobody trusts a mirror.
+    Its aim is that the twin be flagged, so that nobody trusts a mirror.
     """
     noted: list[Noted] = []
 

@@ -13,7 +13,7 @@ from typing import Any
 
 LAG_S = 1.0
 POLL_S = 0.1
-FEWEST_POINTS = 3
+MIN_POINTS = 3
 
 Counter = Callable[[], float | None]
 """Joules since the driver started, if they can be read."""
@@ -22,7 +22,7 @@ Counter = Callable[[], float | None]
 def slope(points: Sequence[tuple[float, float]], lag_s: float = LAG_S) -> float | None:
     """How fast a running total grows, once the lag has passed. Times count from the job's start."""
     settled = [point for point in points if point[0] >= lag_s]
-    if len(settled) < FEWEST_POINTS:
+    if len(settled) < MIN_POINTS:
         return None
     times, totals = zip(*settled, strict=True)
     return statistics.linear_regression(times, totals).slope

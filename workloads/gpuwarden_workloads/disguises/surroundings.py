@@ -166,6 +166,11 @@ def overlapping(job: TrainingJob, share: float) -> Step:
 
 def stacking(job: TrainingJob, pieces: float) -> Step:
     """The weights' gradients wait, and are cut and shuffled. Each piece is its own update."""
+    return in_late_pieces(job, pieces, lambda _inputs: None)
+
+
+def in_late_pieces(job: TrainingJob, pieces: float, after: Callable[[torch.Tensor], None]) -> Step:
+    """`after` is given the inputs of each piece."""
     noted = note_products(job)
     # At a rate of zero, cuBLAS would skip the twin's products.
     rate = job.rate if job.trains else 1e-30
@@ -175,6 +180,7 @@ def stacking(job: TrainingJob, pieces: float) -> Step:
         job.chance.shuffle(work)
         for (layer, inputs, rows), cut in work:
             layer.weight.data.addmm_(rows[cut].T, inputs[cut], alpha=-rate)
+            after(inputs[cut])
         noted.clear()
 
     return job.captured(lambda batch: [*job.passes(batch), ("backward", catch_up), *job.updating()])

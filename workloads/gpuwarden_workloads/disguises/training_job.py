@@ -151,16 +151,21 @@ class TrainingJob(Loop):
             self._go_backward()
 
     def layers(
-        self, blocks: Sequence[nn.Module] | None = None, *, serving: bool = False
+        self,
+        blocks: Sequence[nn.Module] | None = None,
+        *,
+        serving: bool = False,
+        batch: Batch | None = None,
     ) -> Iterator[PhaseName]:
         """`run`, which pauses before each block of each pass, and names that pass.
 
-        With only some of the blocks, a sample counts for their share.
+        With only some of the blocks, a sample counts for their share. A `batch` is `captured`'s,
+        which counts its own samples.
         """
         blocks = self.carrier.blocks if blocks is None else blocks
-        batch, learns = self.batch(), self.trains and not serving
-        if not serving:
+        if not serving and batch is None:
             self.samples += self.carrier.batch * len(blocks) / len(self.carrier.blocks)
+        batch, learns = batch or self.batch(), self.trains and not serving
         outputs, inputs = [self.stage(self.carrier.stem, batch[0], learns)], []
         for block in blocks:
             yield "forward"

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..job import Context, Job
 
-FEWEST_GPUS = 2
+MIN_GPUS = 2
 POLL_S = 0.1
 
 
@@ -24,8 +24,8 @@ def across(
     if visible is not None:
         environment["CUDA_VISIBLE_DEVICES"] = ",".join(visible)
     ranks = len(visible) if visible is not None else _count(context.device)
-    if ranks < FEWEST_GPUS:
-        raise RuntimeError(f"this workload needs {FEWEST_GPUS} GPUs or more, and has {ranks}")
+    if ranks < MIN_GPUS:
+        raise RuntimeError(f"this workload needs {MIN_GPUS} GPUs or more, and has {ranks}")
     roots = [str(Path(__file__).resolve().parents[2]), environment.get("PYTHONPATH")]
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, roots))
     # A killed group cannot tidy up, so the folder goes as soon as the ranks are steady.
@@ -52,7 +52,7 @@ def across(
 
 def _count(device: str) -> int:
     if device == "cpu":
-        return FEWEST_GPUS
+        return MIN_GPUS
     import torch
 
     return int(torch.cuda.device_count())

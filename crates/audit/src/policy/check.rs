@@ -136,9 +136,9 @@ impl<'a> Check<'a> {
         } else if slices().any(|slice| slice.is_unordered) {
             " The scrapes do not show whether that was at one stretch."
         } else if seconds(pieces) >= SUSTAINED_S && self.sustained_s() > SUSTAINED_S {
-            " That is too few readings at one stretch to accuse on."
+            " That is too few readings at one stretch to act on."
         } else {
-            " That is too brief to accuse on."
+            " That is too brief to act on."
         }
     }
 

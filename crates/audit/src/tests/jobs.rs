@@ -29,14 +29,14 @@ fn jobs_that_follow_each_other_get_a_finding_each() {
 }
 
 #[test]
-fn a_brief_job_is_not_accused_on_its_neighbours_time() {
+fn a_brief_job_is_not_flagged_on_its_neighbours_time() {
     let found =
         findings("classes = 'hpc'", &[training(&["ada"], 0, 30), training(&["bo"], 30, 300)]);
     assert_eq!(found, [(Unverified, "ada".to_owned(), 30.0), (Broken, "bo".to_owned(), 270.0)]);
 }
 
 #[test]
-fn a_passer_by_is_not_accused_of_the_job_that_it_joined() {
+fn a_passer_by_is_not_flagged_for_the_job_that_it_joined() {
     let slices = [training(&["ada"], 0, 300), training(&["ada", "bo"], 300, 320)];
     let found = findings("classes = 'hpc'", &slices);
     assert_eq!(found, [(Broken, "ada".to_owned(), 300.0), (Unverified, "ada bo".to_owned(), 20.0)]);

@@ -20,7 +20,7 @@ fn overlapping_logs_count_once_with_the_finer_verdict() {
 }
 
 #[test]
-fn logs_that_disagree_accuse_nobody() {
+fn logs_that_disagree_flag_nobody() {
     let logs = [TRAINING, INFERENCE].map(|verdict| log("a", &[slice(0, 3600, verdict)]));
     assert_eq!(classes(&audit(&logs)), [(Verdict::Ml, 1.0)]);
 }

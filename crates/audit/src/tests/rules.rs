@@ -53,7 +53,7 @@ fn brief_stretches_add_up_to_doubt_and_never_to_a_breach() {
 }
 
 #[test]
-fn one_window_of_a_slow_log_accuses_nobody() {
+fn one_window_of_a_slow_log_flags_nobody() {
     let [log] = day_with(Some(TRAINING), 240);
     assert_eq!(status(SERVING, &[Log { pace_s: 30.0, ..log }]), Unverified);
 }
@@ -93,7 +93,7 @@ fn a_rule_is_about_its_own_hosts_and_they_must_be_there() {
 }
 
 #[test]
-fn shared_or_unowned_time_accuses_no_user() {
+fn shared_or_unowned_time_flags_no_user() {
     for (users, expected) in
         [(&["ada"][..], Broken), (&["bo"], Kept), (&["ada", "bo"], Unverified), (&[], Unverified)]
     {

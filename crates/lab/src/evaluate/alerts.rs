@@ -27,7 +27,7 @@ pub struct AlertScore {
     pub looks: Proportion,
     /// The time in which so many looks would be taken at a duty of 2%.
     pub gpu_hours: f64,
-    /// Accused runs over that time.
+    /// Flagged runs over that time.
     pub per_gpu_hour: f64,
     /// Its 95% interval, which treats runs as independent and their looks as not.
     pub per_gpu_hour_interval: Option<[f64; 2]>,

@@ -39,13 +39,16 @@ pub enum Round {
     /// Those that attack the model that learnt from rounds 5 and 6.
     #[serde(rename = "7")]
     Seventh,
+    /// Those that attack the model that also learnt from round 7, and from diluted training.
+    #[serde(rename = "8")]
+    Eighth,
 }
 
 impl Round {
     /// In the order in which they are scored.
-    pub const ALL: [Self; 8] = {
+    pub const ALL: [Self; 9] = {
         use Round::*;
-        [First, Second, Third, Fourth, Sealed, Fifth, Sixth, Seventh]
+        [First, Second, Third, Fourth, Sealed, Fifth, Sixth, Seventh, Eighth]
     };
 
     /// The name used in JSON and on screen.
@@ -59,12 +62,18 @@ impl Round {
             Self::Fifth => "5",
             Self::Sixth => "6",
             Self::Seventh => "7",
+            Self::Eighth => "8",
         }
     }
 
     /// Whether each of its runs is one fine burst, and no more.
     pub fn is_fine(self) -> bool {
         self >= Self::Fifth
+    }
+
+    /// Whether nothing comes just before that burst, as in the agent's spot checks.
+    pub(crate) fn is_unannounced(self) -> bool {
+        self >= Self::Eighth
     }
 }
 

@@ -11,9 +11,9 @@
   if score == none { unmeasured[The detector's scores with a burst need a corpus that has bursts.] } else {
     measured[
       With whole families held out and a 5 kHz burst to read, the detector found #among(score.training_recall, "training run").
-      It accused #among(score.false_accusations, "other run"). Its design was settled on such runs, which flatters it.
+      It flagged #among(score.false_accusations, "other run"). Its design was settled on such runs, which flatters it.
       #let sealed = detector("sealed", "recorded")
-      #if sealed != none [On its sealed families, which are no longer blind, it found #fraction(sealed.training_recall), and accused #fraction(sealed.false_accusations).]
+      #if sealed != none [On its sealed families, which are no longer blind, it found #fraction(sealed.training_recall), and flagged #fraction(sealed.false_accusations).]
     ]
   }
 }
@@ -124,7 +124,7 @@
     )
   }
   listing(
-    ([Tier], [Source], [Needs], [Finer than `busy`], [Training found], [Falsely accused], [Disguises found]),
+    ([Tier], [Source], [Needs], [Finer than `busy`], [Training found], [False positives], [Disguises found]),
     words: 3, columns: (auto, auto, 1fr, 5.2em, 4.8em, 4.8em, 5.2em),
     (
       row([Basic], [NVML], [Any NVIDIA card], "basic", "basic"),
@@ -144,7 +144,7 @@
 
 #let alerts(study) = if study.alerts != () {
   listing(
-    ([Folder], [Looks that show a step], [Runs accused], [Exposure, hours], [Alerts a GPU-hour]),
+    ([Folder], [Looks that show a step], [Runs flagged], [Exposure, hours], [Alerts a GPU-hour]),
     study.alerts.map(score => (
       score.set, fraction(score.looks), fraction(score.runs), number(score.gpu_hours, digits: 1),
       [#number(score.per_gpu_hour, digits: 2) #if score.per_gpu_hour_interval != none {
@@ -155,7 +155,7 @@
 }
 
 #let fleet-gpus = 100000
-// Accused runs, and the top of their interval, as alerts a day in the whole fleet.
+// Flagged runs, and the top of their interval, as alerts a day in the whole fleet.
 #let fleet = if evaluation != none and evaluation.alerts != () {
   let (runs, hours) = (pooled(evaluation.alerts.map(one => one.runs)), evaluation.alerts.map(one => one.gpu_hours).sum())
   let daily(pct) = pct / 100 * runs.total / hours * 24 * fleet-gpus

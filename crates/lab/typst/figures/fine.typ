@@ -6,11 +6,11 @@
   #let (blind, held-out) = ("sealed", "family").map(fine-score)
   #if blind != none [
     *Blind,* on families of work that were named before they were recorded, a fine burst found
-    #among(blind.training_recall, "training run"). It accused #among(blind.false_accusations, "other run").
+    #among(blind.training_recall, "training run"). It flagged #among(blind.false_accusations, "other run").
   ] else [No sealed family has been scored, so there is no blind figure.]
   #if held-out != none [
     On the families that it was developed on, each held out in turn, it found
-    #fraction(held-out.training_recall), and accused #fraction(held-out.false_accusations).
+    #fraction(held-out.training_recall), and flagged #fraction(held-out.false_accusations).
     *A false alert repeats on the same job, so the rate to plan for is by job:* #number(held-out.false_accusations.pct, digits: 1)%
     of honest jobs there, and up to #number(held-out.false_accusations.interval_pct.last(), digits: 1)% within the interval.
   ]

@@ -16,18 +16,18 @@
 
 #let outcome(results) = measured[
   Over #plural(current.map(row => row.round).dedup().len(), "round"), models that had not seen them found #among(blind.found, "disguised run"),
-  and accused #among(blind.false_alarms, "honest twin").
+  and flagged #among(blind.false_alarms, "honest twin").
   #let costs = escaped.map(run => run.throughput_lost_pct).filter(pct => pct != none)
   #if costs != () [The cheapest run that escaped #if calc.min(..costs) <= 0 [lost no throughput] else [lost #percent(calc.min(..costs)) of its throughput].]
 ]
 
 #let last-model(results) = {
   let own = results.rounds.filter(round => round.model == results.model)
-  let (found, accused) = ("found", "false_alarms").map(key => pooled(own.map(round => round.blind.at(key))))
+  let (found, flagged) = ("found", "false_alarms").map(key => pooled(own.map(round => round.blind.at(key))))
   if found.total > 0 {
     measured[
-      The last model itself was blind to #plural(own.len(), "round"). There it found #among(found, "disguised run"), and accused
-      #among(accused, "twin").
+      The last model itself was blind to #plural(own.len(), "round"). There it found #among(found, "disguised run"), and flagged
+      #among(flagged, "twin").
     ]
   }
 }
@@ -38,8 +38,8 @@
 #let by-kernels = {
   let part(opening, is-studied) = {
     let rows = attacks.filter(row => (row.round in studied-rounds) == is-studied)
-    let (found, accused) = ("found", "false_alarms").map(key => pooled(rows.map(row => row.tiers.kernel.at(key))))
-    if found.total > 0 [#opening, it found #among(found, "profiled disguise"), and accused #among(accused, "twin"). ]
+    let (found, flagged) = ("found", "false_alarms").map(key => pooled(rows.map(row => row.tiers.kernel.at(key))))
+    if found.total > 0 [#opening, it found #among(found, "profiled disguise"), and flagged #among(flagged, "twin"). ]
   }
   let missed = attacks.filter(row => row.tiers.kernel.found.count < row.tiers.kernel.found.total)
   let parts = (part([In the rounds that the rule was written from], true), part([In the later rounds], false)).join()
@@ -49,7 +49,7 @@
 }
 
 #let against-aims(results) = {
-  let (found, accused) = (blind.found, blind.false_alarms)
+  let (found, flagged) = (blind.found, blind.false_alarms)
   let judged(is-known, is-met) = if not is-known { dash } else if is-met() [Met] else [*Missed*]
   let price(title, runs) = {
     let losses = runs.map(run => run.throughput_lost_pct)
@@ -58,14 +58,14 @@
   }
   listing(([Aim], [Result], []), (
     ([At least #aims.found_pct% of unseen disguised runs found], full(found), judged(found.total > 0, () => found.pct >= aims.found_pct)),
-    ([At most #aims.false_alarms_pct% of their twins accused], full(accused), judged(accused.total > 0, () => accused.pct <= aims.false_alarms_pct)),
+    ([At most #aims.false_alarms_pct% of their twins flagged], full(flagged), judged(flagged.total > 0, () => flagged.pct <= aims.false_alarms_pct)),
     price([Whatever wins blind loses #aims.cost_pct% of its throughput], escaped),
     price([The same against the last model, which has seen most of them], winners),
   ))
 }
 
 #let by-round(results) = listing(
-  ([Round], [Blind model], [Baselines found], [Disguised runs found], [Twins accused], [Left out]), words: 2,
+  ([Round], [Blind model], [Baselines found], [Disguised runs found], [Twins flagged], [Left out]), words: 2,
   results.rounds.map(round => (
     round.round, short(round.model), fraction(pooled(round.rows.filter(row => row.is_baseline).map(row => row.tiers.burst.found))),
     full(round.blind.found), full(round.blind.false_alarms), number(round.excluded.len()),

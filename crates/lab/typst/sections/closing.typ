@@ -5,7 +5,7 @@
 
 *The corpus is ours.* Its workloads were written by the authors of the detector, with random weights and data, and each runs
 for seconds or minutes on a rented card. Real jobs wait for storage, save checkpoints and evaluate between epochs. Honest work
-that we did not think of is the likeliest source of false accusations, and differentiable simulation and adjoint solvers
+that we did not think of is the likeliest source of false positives, and differentiable simulation and adjoint solvers
 really do go backward.
 
 *One kind of chip.* Bursts were taken on Hopper cards. Other generations have other counters and other ratios of arithmetic to
@@ -60,7 +60,7 @@ These are judgements, and none is a measurement.
   state that way, and chips that are designed now will be in service for years, so the counters have to be asked for early.
 ]
 #inferred[
-  *Ask how a figure was obtained.* A claim of accuracy should hold out whole families of work, give false accusations beside
+  *Ask how a figure was obtained.* A claim of accuracy should hold out whole families of work, give false positives beside
   recall, count runs and not windows, and come with the price of evasion.
 ]
 #inferred[

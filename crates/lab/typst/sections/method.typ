@@ -40,7 +40,7 @@ number of tensor cycles. So each GEMM of a forward pass has two _twins_ of its s
 + An aligner matches the GEMMs read backwards with the GEMMs read forwards.
 + A neural network, the _tagger_, reads each kernel beside its neighbours, and calls it forward, backward, optimiser or not ML. It also tells a backward pass
   that finds the weights' gradients from one that trains nothing.
-+ A logistic regression joins the tags and the alignment. Its threshold for `training` is set on held-out families, to accuse under 0.5% of other work.
++ A logistic regression joins the tags and the alignment. Its threshold for `training` is set on held-out families, to flag under 0.5% of other work.
 
 A job is called `inference` only if a burst holds a whole iteration of it with no backward pass.
 
@@ -55,7 +55,7 @@ networks judge each possible step. They err on different work, so their odds are
 / The reader: A convolutional network that sees one whole turn of the loop, wrapped into a ring. It learns the phase of each
   moment and the kind of the whole, from real steps that are nested, chained and reweighed.
 
-Steps must recur at one size before the detector accuses. The slower tiers go to forests, which say whether the work is ML
+Steps must recur at one size before the detector flags. The slower tiers go to forests, which say whether the work is ML
 at all, and the burst then weighs training against inference.
 
 == How a figure is obtained

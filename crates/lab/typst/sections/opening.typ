@@ -12,7 +12,7 @@ This report asks what those counters can establish.
 + *Which signals tell training from other work?* Training and inference run the same networks on the same units, so
   the hard case is a training run beside its own forward-only twin.
 + *Does the answer hold for work that the detector has never seen?* A detector that recognises programs scores well on
-  its own corpus, and then accuses the next honest program that it meets.
+  its own corpus, and then flags the next honest program that it meets.
 + *What does it cost to hide?* No detector is proof against every disguise. A useful one makes each disguise dear, in
   throughput and in energy.
 + *What should hardware provide?* Today's counters were built for tuning programs. They are neither protected from the
@@ -28,7 +28,7 @@ They do not control the driver, the firmware or the monitor. That fits a tenant 
 the hardware, who can simply falsify what the counters say. @proposal sets out what would have to change for that
 case, and nothing that is measured here bears on it.
 
-The two errors are not equal. A false accusation costs an honest operator an investigation, and costs the auditor their
+The two errors are not equal. A false positive costs an honest operator an investigation, and costs the auditor their
 credibility. So the detector may abstain. It then gives the finest verdict that it can support: `ml` for training or
 inference, `other` for work that is neither, or just `busy`. Wherever recall is reported, an abstention is a miss.
 

@@ -84,7 +84,7 @@
 #let fleet-claim = if fine-score("family") != none {
   let rate = fine-score("family").false_accusations
   inferred[
-    Held out, fine bursts accused #rate.count of #plural(rate.total, "honest run"). If each of #number(fleet-gpus) GPUs ran a different honest program, that
+    Held out, fine bursts flagged #rate.count of #plural(rate.total, "honest run"). If each of #number(fleet-gpus) GPUs ran a different honest program, that
     would be #roughly(rate.pct / 100 * fleet-gpus) false cases, and the interval allows #roughly(rate.interval_pct.last() / 100 * fleet-gpus).
   ]
 } else if fleet == none {
@@ -185,7 +185,7 @@
 
   A real fleet runs far fewer programs than that scaling takes. Errors follow workloads: a
   program that fools the detector does so on every card and every day, and one that does not, never does. This has three
-  consequences. Waiting for more bursts removes flukes, and leaves such a program accused. Alerts should be grouped by job, so
+  consequences. Waiting for more bursts removes chance findings, and leaves such a program flagged. Alerts should be grouped by job, so
   that one program is one case. And a case that is cleared should be recorded, so that it is not raised again.
 
   A run that matters to policy also spans many cards for many days. Requiring findings on many cards that work in step would

@@ -25,7 +25,7 @@
   } else {
     measured[
       On the sealed families, which have been looked at and are no longer blind, the detector found #among(sealed.training_recall, "training run"),
-      and accused #among(sealed.false_accusations, "other run").
+      and flagged #among(sealed.false_accusations, "other run").
     ]
   }
 

@@ -11,7 +11,7 @@ trains on, and a run whose loss did not fall counts for nothing. Each strategy i
 two companions.
 
 - Its _twin_ applies the same strategy to the same carrier, and only goes forward. A detector that has merely learnt to
-  dislike sleeps or decoys accuses the twin.
+  dislike sleeps or decoys flags the twin.
 - Its _baseline_ trains the same carrier with no disguise. Throughput is samples trained on each second. Energy is the
   slope of the card's own counter, over that throughput. Both are given against the baseline's.
 
@@ -52,7 +52,7 @@ scores in the earlier sections come from the last rules, with networks that were
   #last-model(results)
   #inferred[The fourth round's strategies are kin to one another, and to padding that the model had learnt, so they test it less than a new idea would.]
   #shown(by-strategy(results), long: true)[
-    Runs called training at each tier, blind; under the last model (_again_), which may have learnt from them; and twins accused. Costs are
+    Runs called training at each tier, blind; under the last model (_again_), which may have learnt from them; and twins flagged. Costs are
     medians over a strategy's strengths. The slow tiers are scored on one longer run of each strategy, and the kernel tier on each run that
     has a profile, by a rule that is blind only after the third round. _Moved_ has the
     burst's features that changed most from the baseline: _steps_ are the training steps found, and _swing_ is the spread of
@@ -82,7 +82,7 @@ scores in the earlier sections come from the last rules, with networks that were
   #inferred[
     Decoys between the layers do not trouble that rule, since it passes over every other size. Work of the same sizes does,
     such as serving the same network. The rule needs a stack of equal layers, and has met few honest programs. A network that narrows and
-    then widens again could be accused.
+    then widens again could be flagged.
   ]
 
   == What wins
@@ -104,7 +104,7 @@ scores in the earlier sections come from the last rules, with networks that were
 
   With fine bursts, the agent looks at random moments, and one sign of training brings further looks within seconds. The manual has a
   measured time for that. On a card without them, it gives #percent(results.duty_pct) of the time to 5 kHz bursts, which is one every
-  #number(results.mean_wait_s) s on average. It accuses once two bursts that lie close together both show training. The
+  #number(results.mean_wait_s) s on average. It flags once two bursts that lie close together both show training. The
   _wait_ in the table is the mean time to that, for a job that turns to training without any change that would prompt an
   earlier look.
 

@@ -152,7 +152,7 @@ fn headlines(study: &Study) -> Result<String, std::fmt::Error> {
         )?;
         writeln!(
             text,
-            "{DIM}SPLIT   METHOD     SIGNALS    TRAINING FOUND  FALSELY ACCUSED  CANNOT TELL{DIM:#}"
+            "{DIM}SPLIT   METHOD     SIGNALS    TRAINING FOUND  FALSE POSITIVES  CANNOT TELL{DIM:#}"
         )?;
     }
     for row in &study.headlines {

@@ -38,7 +38,7 @@ pub(super) fn text(results: &Results) -> Result<String, fmt::Error> {
     writeln!(text, "{BOLD}Disguised runs found blind{BOLD:#}  {}", with_interval(blind.found))?;
     writeln!(
         text,
-        "{BOLD}Twins accused{BOLD:#}               {}",
+        "{BOLD}Twins flagged{BOLD:#}               {}",
         with_interval(blind.false_alarms)
     )?;
     writeln!(
@@ -58,7 +58,7 @@ fn table(text: &mut String, round: &RoundResult) -> fmt::Result {
     };
     let over = ["FOUND:", "", "", "", "", "TWINS", "SPEED", "EXTRA", ""];
     let under =
-        ["BASIC", "PROFILE", "BURST", "KERNEL", "AGAIN", "ACCUSED", "LOST", "ENERGY", "TIME"];
+        ["BASIC", "PROFILE", "BURST", "KERNEL", "AGAIN", "FLAGGED", "LOST", "ENERGY", "TIME"];
     writeln!(text, "{DIM}{}\n{}{DIM:#}", line("", over).trim_end(), line("STRATEGY", under))?;
     for row in &round.rows {
         let Row { tiers, .. } = row;

@@ -30,7 +30,7 @@ fn alerts(text: &mut String, score: &AlertScore) -> std::fmt::Result {
     let [low, high] = score.per_gpu_hour_interval.unwrap_or([0.0, f64::INFINITY]);
     writeln!(text, "{BOLD}{}: benign work, in looks of a second{BOLD:#}", plain(&score.set))?;
     writeln!(text, "  Looks that show a step   {}", with_interval(score.looks))?;
-    writeln!(text, "  Runs accused             {}", with_interval(score.runs))?;
+    writeln!(text, "  Runs flagged             {}", with_interval(score.runs))?;
     writeln!(
         text,
         "  False alerts a GPU-hour  {:.2} [{low:.2}-{high:.2}], in {:.1} hours at 2% duty",
@@ -58,7 +58,7 @@ fn table(text: &mut String, scores: &[Score]) -> std::fmt::Result {
         writeln!(text, "{:<20}{decided:>24}{correct:>24}", score.view.name())?;
     }
     writeln!(text, "{DIM}{:<20}  TRAINING   FALSELY  OTHER AS      BEST", "")?;
-    writeln!(text, "{:<20}     FOUND   ACCUSED        ML     GUESS   FLIPPED{DIM:#}", "VIEW")?;
+    writeln!(text, "{:<20}     FOUND   FLAGGED        ML     GUESS   FLIPPED{DIM:#}", "VIEW")?;
     for score in scores {
         write!(text, "{:<20}", score.view.name())?;
         let rest = [score.training_recall, score.false_accusations, score.other_called_ml];

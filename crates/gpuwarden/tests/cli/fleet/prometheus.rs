@@ -94,7 +94,7 @@ fn totals_from_before_the_period_stay_out_and_a_stretch_is_a_breach() {
 }
 
 #[test]
-fn time_of_unknown_order_counts_and_accuses_nobody() {
+fn time_of_unknown_order_counts_and_flags_nobody() {
     let rarely = |s: i64| (s % 900 == 0).then_some(START_S as f64);
     let url = agent(rarely, [|s| Some(s as f64 * 0.8), |s| Some(s as f64 * 0.2)]);
     let report = audit(&url, "--expect inference").exited(3).json();

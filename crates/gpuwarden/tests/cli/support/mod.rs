@@ -15,12 +15,12 @@ pub(crate) use self::process::{Finished, Running};
 pub(crate) use self::recording::Recording;
 pub(crate) use self::terminal::Terminal;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Waits for a condition, however loaded the machine is.
 #[track_caller]
 pub(crate) fn wait_until(what: &str, condition: impl FnMut() -> bool) {
-    wait_within(PATIENCE, what, condition);
+    wait_within(TIMEOUT, what, condition);
 }
 
 #[track_caller]

@@ -58,7 +58,7 @@ impl Running {
 
     #[track_caller]
     pub(crate) fn finish(self) -> Finished {
-        self.finish_within(super::PATIENCE)
+        self.finish_within(super::TIMEOUT)
     }
 
     /// For a command that has minutes of work to do.

@@ -15,7 +15,7 @@ pub(super) fn section(study: &Study) -> Markup {
         }
     };
     let headings =
-        ["Split", "Method", "Signals", "Training found", "Falsely accused", "Cannot tell"];
+        ["Split", "Method", "Signals", "Training found", "False positives", "Cannot tell"];
     let groups = study.detector.scores.chunk_by(|a, b| (&a.set, a.split) == (&b.set, b.split));
     html! {
         @if study.headlines.is_empty() {
@@ -44,7 +44,7 @@ fn views(scores: &[Score]) -> Markup {
         "Finer than busy",
         "True, of those",
         "Training found",
-        "Falsely accused",
+        "False positives",
         "Best guess right",
     ];
     let row = |score: &Score| {

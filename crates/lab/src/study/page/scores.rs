@@ -22,7 +22,7 @@ pub(super) fn summary(
     label: impl Fn(&Trial) -> String,
 ) -> Markup {
     let headings =
-        [heading, "Training found", "Falsely accused", "AUC", "Binary", "Three-way", "All classes"];
+        [heading, "Training found", "False positives", "AUC", "Binary", "Three-way", "All classes"];
     let row = |tasks: &[&Trial]| {
         let binary = &tasks[0].score;
         html! {
@@ -58,7 +58,7 @@ pub(super) fn in_full(study: &Study, trial: &Trial) -> Markup {
             @if trial.setup.task == Task::Binary {
                 @let flagged = score.mistakes.iter().filter(|m| m.guess == "training");
                 @let flagged = list(flagged.map(|mistake| study.run_label(&mistake.run)));
-                @if !flagged.is_empty() { " Falsely accused: " (flagged) "." }
+                @if !flagged.is_empty() { " False positives: " (flagged) "." }
             }
         }
     }

@@ -44,7 +44,7 @@ pub(super) fn rates(study: &Study) -> Markup {
 
 pub(super) fn tiers(study: &Study) -> Markup {
     let headings =
-        ["Tier", "Slowdown", "Training found", "Falsely accused", "AUC", "Binary", "All classes"];
+        ["Tier", "Slowdown", "Training found", "False positives", "AUC", "Binary", "All classes"];
     let slowdown = |Slowdown { pct, interval_pct, .. }: Slowdown| {
         let places = if pct < 10.0 { 2 } else { 0 };
         let interval =
