@@ -30,7 +30,7 @@ const SECOND_WAIT_S: Range<f64> = 1.0..4.0;
 const MEAN_WAIT: Duration = Duration::from_secs(100);
 /// With one, this is set aside for each, which covers taking the counters too.
 const ROUTINE_COST: Duration = Duration::from_secs(3);
-const SPOT_CHECK_COST: Duration = Duration::from_secs(1);
+const SPOT_CHECK_COST: Duration = Duration::from_millis(1500);
 /// Work that starts and stops all the time gets no first burst sooner than this after the last one.
 const MIN_FIRST_INTERVAL: Duration = Duration::from_secs(20);
 /// A verdict has changed once it has differed from that of the last burst for this long.
@@ -136,9 +136,8 @@ impl BurstPolicy {
                 (rest + wait_within(FIRST_WAIT_S), SHORT, FIRST_RESERVE)
             }
             _ if can_burst && is_unconfirmed && mode.duty().is_some() => {
-                // Training that fills the job's first burst needs no long look.
-                let reach =
-                    if self.bursts == 1 && verdict.bursts == 1 { 1.0 } else { SPOT_CHECK.reach };
+                // A long look finds rare steps, and a short one resolves small kernels.
+                let reach = if self.bursts.is_multiple_of(2) { SPOT_CHECK.reach } else { 1.0 };
                 (wait_within(SECOND_WAIT_S), Extent { reach, ..SPOT_CHECK }, 0.0)
             }
             1 if can_burst && is_unsure(verdict.class) => {

@@ -18,7 +18,7 @@ const NEIGHBOURS: usize = 2;
 /// A fine burst is brief, and can miss training that is spread among other work many times over.
 pub(crate) const FINE_NEIGHBOURS: usize = 12;
 /// More faint signs than this are how the job looks, and further bursts would only repeat them.
-const MAX_LEANING: usize = 3;
+const MAX_LEANING: usize = 6;
 
 /// The bursts in time order, each settled by its neighbours in the same job. A false positive
 /// seldom repeats, so training must recur with steps of one size. A burst that saw two jobs is
@@ -71,15 +71,10 @@ pub(crate) fn has_lead(bursts: &[BurstEvidence], boundaries: &Boundaries, now_ns
     let found = |sign, count| {
         bursts.iter().rev().take(count).filter(is_own).filter(|own| own.sign == sign).count()
     };
-    let all = 2 * FINE_NEIGHBOURS + 1;
-    match found(Sign::Training, all) {
-        0 => {
-            found(Sign::Leaning, FINE_NEIGHBOURS / 2) > 0
-                && found(Sign::Leaning, all) <= MAX_LEANING
-        }
-        1 => found(Sign::Training, FINE_NEIGHBOURS) == 1,
-        _ => false,
-    }
+    let is_faint = found(Sign::Leaning, FINE_NEIGHBOURS / 2) > 0
+        && found(Sign::Leaning, 2 * FINE_NEIGHBOURS + 1) <= MAX_LEANING;
+    found(Sign::Training, FINE_NEIGHBOURS + 1) < 2
+        && (found(Sign::Training, FINE_NEIGHBOURS) == 1 || is_faint)
 }
 
 /// The last of these settled bursts, after the neighbours that it was held against.
