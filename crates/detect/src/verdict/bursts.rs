@@ -173,6 +173,16 @@ impl BurstEvidence {
         }
     }
 
+    /// The same, as if it had fine rows.
+    #[cfg(test)]
+    pub(super) fn with_fine_rows(self) -> Self {
+        let (training_logit, ml_logit, mirror_score, twinned_gemms, is_forward) =
+            Default::default();
+        let fine =
+            FineEvidence { training_logit, ml_logit, mirror_score, twinned_gemms, is_forward };
+        Self { fine: Some(fine), ..self }
+    }
+
     /// Whether both hold training steps that could be one job's. A fine burst is often too short to
     /// measure a step, so its steps are like any.
     pub(super) fn has_steps_like(&self, other: &Self) -> bool {

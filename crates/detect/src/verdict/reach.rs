@@ -199,6 +199,21 @@ mod tests {
     }
 
     #[test]
+    fn a_lead_is_followed_until_training_is_confirmed_or_the_signs_are_usual() {
+        use Sign::{ForwardOnly as F, Leaning as L, Training as T};
+        let has_lead = |runs: &[(Sign, usize)]| {
+            let signs = runs.iter().flat_map(|&(sign, count)| vec![sign; count]);
+            let fine =
+                |(at, sign)| BurstEvidence::showing(at * SECOND_NS, sign, None).with_fine_rows();
+            has_lead(&Vec::from_iter((0..).zip(signs).map(fine)), &Boundaries::default(), 0)
+        };
+        assert!(has_lead(&[(T, 1), (F, 11)]) && !has_lead(&[(T, 1), (F, 12)]));
+        assert!(!has_lead(&[(T, 1), (F, 5), (T, 1), (L, 1)]));
+        assert!(has_lead(&[(T, 1), (F, 14), (L, 1)]) && has_lead(&[(T, 1), (F, 14), (T, 1)]));
+        assert!(has_lead(&[(L, 6)]) && !has_lead(&[(L, 7)]) && !has_lead(&[(L, 1), (F, 6)]));
+    }
+
+    #[test]
     fn single_steps_add_up_only_if_they_are_of_one_size() {
         let glimpses = |sizes: [f64; 3]| settled(&sizes.map(|size| (Sign::Glimpse, size)));
         assert_eq!(glimpses([900.0, 880.0, 930.0]), [Sign::Training; 3]);

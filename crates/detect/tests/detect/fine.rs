@@ -44,6 +44,12 @@ fn four_columns_tell_training_from_its_forward_only_twin() {
 }
 
 #[test]
+fn one_step_of_lora_after_twenty_batches_of_serving_is_training() {
+    assert_eq!(fine("wide-7/bitnet_3_train").report().class, Verdict::Is(Class::Training));
+    assert!(fine("wide-7/bitnet_3_forward").report().class.admits(Class::Inference));
+}
+
+#[test]
 fn a_gradient_that_trains_nothing_is_neither_training_nor_cleared() {
     let run = fine("wide/vit_4_gradient");
     assert_eq!((run.report().class, anatomy(&run).gradient), (Verdict::Ml, Some(Gradient::Inputs)));

@@ -123,8 +123,9 @@ fn every_wide_plan_seals_and_opens_the_families_that_the_corpus_did() {
         let text = std::fs::read(corpus(&format!("{folder}/plan.json"))).unwrap();
         families(serde_json::from_slice(&text).unwrap())
     };
-    let own = of("wide-5");
-    assert_eq!(own[1], of("wide-4")[0]);
+    let own = of("wide-7");
+    let names = |list: &Value| serde_json::from_value::<BTreeSet<String>>(list.clone()).unwrap();
+    assert_eq!(names(&own[1]), BTreeSet::from_iter(of("wide-5").iter().flat_map(names)));
     assert!(
         own[0].as_array().unwrap().iter().all(|name| !own[1].as_array().unwrap().contains(name))
     );

@@ -18,8 +18,8 @@ two companions.
 The first four rounds attack the 5 kHz detector. The first knows nothing of it, and includes the disguises that beat the
 published method #source("rahman"). The others were written from its source. One family is sealed, and no model learns from it.
 
-Three more rounds attack fine bursts. The fifth runs all of those disguises again. The sixth was written from the new detector's source, and breaks
-the match between a GEMM and its twins. The seventh attacks the model that had learnt from both. The last two run as CUDA graphs, so that Python
+Four more rounds attack fine bursts. The fifth runs all of those disguises again. The sixth was written from the new detector's source, and breaks
+the match between a GEMM and its twins. The seventh and eighth each attack the model that had learnt from those before. The last three run as CUDA graphs, so that Python
 adds nothing to their price. Where the results have these rounds, the totals are theirs.
 
 A round is scored _blind_, once, by a model that is named by its hash. Until then the tools refuse to fit on it. Afterwards
@@ -29,7 +29,7 @@ it may harden the next model.
 
 == Hardening
 
-The fine-burst detector is hardened by data, and has no rule for any one trick. It learns from the fifth and sixth rounds, and from ordinary
+The fine-burst detector is hardened by data, and has no rule for any one trick. It learns from the fifth to seventh rounds, and from ordinary
 bursts whose GEMMs are split, padded, copied and deferred in simulation. Each such change keeps the work that the job needs.
 
 For 5 kHz bursts, the two networks were fitted again after each of the first three rounds, and each of those rounds changed a rule. That detector's
