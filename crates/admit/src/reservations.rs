@@ -257,6 +257,19 @@ mod tests {
     }
 
     #[test]
+    fn a_stored_history_opens_and_a_damaged_one_is_named() {
+        let folder = tempfile::tempdir().unwrap();
+        let all = Reservations::lock(folder.path()).unwrap();
+        fs::write(all.history_path(), include_str!("../tests/fixtures/v1.history")).unwrap();
+        let mut demand = crate::Demand::default();
+        all.history().unwrap().revise("serve", &mut demand);
+        assert_eq!(demand.busy_pct, Some(80.0));
+        fs::write(all.history_path(), "junk").unwrap();
+        assert!(all.history().is_none());
+        assert!(all.warnings().iter().any(|said| said.contains(".history is not used")));
+    }
+
+    #[test]
     fn nothing_that_one_user_leaves_stops_another() {
         let folder = tempfile::tempdir().unwrap();
         let path = |name: &str| folder.path().join(format!("{name}.reservation"));

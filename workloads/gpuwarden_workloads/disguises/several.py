@@ -22,9 +22,7 @@ from .training_job import Step, TrainingJob
 def start_ranks(context: Context, visible: Sequence[str], params: Mapping[str, Any]) -> None:
     """Start a process for each other GPU. They share this one's group, and end with it."""
     if len(visible) < MIN_GPUS:
-        raise RuntimeError(
-            f"this workload needs {MIN_GPUS} GPUs or more, and has {len(visible)}"
-        )
+        raise RuntimeError(f"this workload needs {MIN_GPUS} GPUs or more, and has {len(visible)}")
     os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(visible)
     roots = [str(Path(__file__).resolve().parents[2]), os.environ.get("PYTHONPATH")]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, roots))}

@@ -13,7 +13,7 @@ use super::tags::Tag;
 pub(super) const MAX_KERNELS: usize = 5000;
 /// A simulated compiler fuses up to this share of the neighbours that are no GEMMs.
 const MAX_FUSED_SHARE: f64 = 0.8;
-/// A live burst's interval is this share of the time between launches, up to a limit.
+/// A live burst's interval is this share of the time between launches, up to that of a spot check.
 const LIVE_INTERVAL_SHARE: Range<f64> = 0.3..0.9;
 const MAX_LIVE_INTERVAL_US: f64 = 40.0;
 /// Diluted work is one part in 2 to this power of a burst's launches.

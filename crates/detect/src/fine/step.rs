@@ -72,6 +72,10 @@ pub struct StepKernel {
     pub duration_us: f64,
     /// From then until the next launch.
     pub gap_us: f64,
+    /// Its duration on average, over the burst's iterations. One launch is timed only to a row.
+    pub mean_duration_us: f64,
+    /// Likewise.
+    pub mean_gap_us: f64,
     /// Its count of tensor cycles.
     pub tensor_cycles: f64,
     /// Its count of FMA instructions, one for each warp.
@@ -216,16 +220,24 @@ impl Analysis {
     pub(crate) fn step_kernels(&self, tensor_cycles_per_us: Option<f64>) -> Vec<StepKernel> {
         let range = self.iteration().unwrap_or(0..self.kernels.len());
         let origin_us = self.kernels[range.start].start_us;
+        let gap_us = |at: usize| {
+            let end_us = self.kernels[at].end_us();
+            self.kernels.get(at + 1).map_or(0.0, |next| (next.start_us - end_us).max(0.0))
+        };
         let describe = |at: usize| {
-            let kernel = &self.kernels[at];
-            let next_us = self.kernels.get(at + 1).map_or(kernel.end_us(), |next| next.start_us);
+            let (kernel, alike) = (&self.kernels[at], self.recurrences(at));
+            let mean = |of: &dyn Fn(usize) -> f64| {
+                hundredths(alike.iter().map(|&at| of(at)).sum::<f64>() / alike.len() as f64)
+            };
             // An SM has as many FMA pipes as tensor cores, and each takes one instruction a cycle.
             let peak = tensor_cycles_per_us.map(|peak| peak * kernel.duration_us);
             StepKernel {
                 phase: self.passes.kind_at(at).unwrap_or(PhaseKind::Step),
                 start_us: hundredths(kernel.start_us - origin_us),
                 duration_us: hundredths(kernel.duration_us),
-                gap_us: hundredths((next_us - kernel.end_us()).max(0.0)),
+                gap_us: hundredths(gap_us(at)),
+                mean_duration_us: mean(&|at| self.kernels[at].duration_us),
+                mean_gap_us: mean(&gap_us),
                 tensor_cycles: kernel.counts.tensor_cycles.round(),
                 fma_inst: kernel.counts.fma_inst.round(),
                 gemm: kernel
@@ -283,6 +295,17 @@ impl Analysis {
         let least = evidence(best) / 4.0;
         let clear = best.iter().filter(move |mirror| mirror.score >= least);
         clear.flat_map(|mirror| &mirror.pairs).filter(is_backward)
+    }
+
+    /// The places of the same launch in each iteration of the loop, or else its own.
+    fn recurrences(&self, at: usize) -> Vec<usize> {
+        match self.whole_repeat().filter(|repeat| repeat.kernels.contains(&at)) {
+            Some(iteration::Repeat { kernels, period, .. }) => {
+                let first = kernels.start + (at - kernels.start) % period;
+                (first..kernels.end).step_by(*period).collect()
+            }
+            None => vec![at],
+        }
     }
 
     fn whole_repeat(&self) -> Option<&iteration::Repeat> {

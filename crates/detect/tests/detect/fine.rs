@@ -76,6 +76,9 @@ fn a_step_has_its_passes_in_order_and_twins_of_its_own_sizes() {
     assert_eq!((anatomy.gradient, anatomy.layers), (Some(Gradient::Weights), Some(4)));
     assert!((anatomy.steps_per_second.unwrap() / 63.8 - 1.0).abs() < 0.02);
     let step = anatomy.step.unwrap();
+    let mean_us: f64 = step.kernels.iter().map(|own| own.mean_duration_us + own.mean_gap_us).sum();
+    assert!((mean_us * 63.8 / 1e6 - 1.0).abs() < 0.01, "{mean_us}");
+    assert!(step.kernels.iter().any(|own| own.mean_duration_us != own.duration_us));
     let passes =
         Vec::from_iter(step.kernels.chunk_by(|a, b| a.phase == b.phase).map(|pass| pass[0].phase));
     assert_eq!(passes, [PhaseKind::Forward, PhaseKind::Backward, PhaseKind::Optimizer]);

@@ -105,8 +105,8 @@ impl StepTimer {
 
 fn launches(step: &Step) -> Vec<Launch> {
     let launch = |kernel: &StepKernel| Launch {
-        active_us: kernel.duration_us,
-        quiet_us: kernel.gap_us,
+        active_us: kernel.mean_duration_us,
+        quiet_us: kernel.mean_gap_us,
         tensor_cycles: kernel.tensor_cycles,
         fma_inst: kernel.fma_inst,
         flops: kernel.flops,
