@@ -4,6 +4,9 @@
 //! Built with `--cfg preload`, it exports its wrappers, and uses neither `std` nor any versioned
 //! symbol, so one build loads on old and new glibc alike. Built as a dependency, it exports nothing
 //! to C, and gives the launcher that first build, and the [`layout`] of the files that they share.
+//!
+//! `blocks`, `pools`, `graphs` and `contexts` each track one kind of memory, as a `charge`. They call
+//! one another, as the driver's own kinds do: any free takes any kind, and a refusal first trims the pools.
 
 #![no_std]
 #![allow(unsafe_code, reason = "it is called from C and calls C")]

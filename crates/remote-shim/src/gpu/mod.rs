@@ -12,10 +12,10 @@ use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicI32, Ordering};
 
+use self::descriptors::Function;
 pub(crate) use self::image::image_at;
 pub(crate) use self::launch::{Arguments, launch_attributes};
 pub(crate) use self::memory::Place;
-use self::modules::Function;
 pub(crate) use self::streams::{synchronize, synchronize_event, synchronize_stream};
 use crate::link::Link;
 use crate::sys::{self, Lock};

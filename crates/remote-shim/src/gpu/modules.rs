@@ -2,20 +2,12 @@
 
 use alloc::vec::Vec;
 
+use super::descriptors::Function;
 use super::{Gpu, Object, known};
 use crate::wire::status::{INVALID_HANDLE, NOT_FOUND};
-use crate::wire::{Call, FUNCTION_ATTRIBUTES, Field, MIN_CACHED_IMAGE, Outcome};
+use crate::wire::{Call, Field, MIN_CACHED_IMAGE, Outcome};
 
 const MAX_PARAMETERS: u64 = 32 << 10;
-
-pub(crate) struct Function {
-    pub(super) module: u64,
-    name: Vec<u8>,
-    attributes: [u64; FUNCTION_ATTRIBUTES],
-    cache_config: i32,
-    /// Each parameter's offset and size.
-    pub(crate) layout: Vec<[u64; 2]>,
-}
 
 impl Function {
     pub(crate) fn attribute(&self, attribute: i32) -> Outcome<i32> {

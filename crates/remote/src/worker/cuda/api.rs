@@ -5,8 +5,27 @@ use std::ffi::c_char;
 use gpuwarden_remote_shim::wire::{Outcome, Status};
 use libloading::Library;
 
-use super::launch::Config;
 use crate::error::Error;
+
+/// `CUlaunchAttribute`.
+#[repr(C, align(8))]
+pub(super) struct Attribute {
+    pub(super) id: u32,
+    pub(super) padding: u32,
+    pub(super) value: [u32; 3],
+    pub(super) rest: [u32; 13],
+}
+
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub(super) struct Config {
+    pub(super) grid: [u32; 3],
+    pub(super) block: [u32; 3],
+    pub(super) shared_bytes: u32,
+    pub(super) stream: u64,
+    pub(super) attributes: *const Attribute,
+    pub(super) count: u32,
+}
 
 macro_rules! driver {
     ($(fn $name:ident($($argument:ident: $kind:ty),*);)*) => {

@@ -5,28 +5,8 @@ use std::ptr;
 use gpuwarden_remote_shim::wire::status::INVALID_VALUE;
 use gpuwarden_remote_shim::wire::{LaunchAttribute, Outcome};
 
-use super::api::Driver;
+use super::api::{Attribute, Config, Driver};
 use super::handles::Function;
-
-/// `CUlaunchAttribute`.
-#[repr(C, align(8))]
-struct Attribute {
-    id: u32,
-    padding: u32,
-    value: [u32; 3],
-    rest: [u32; 13],
-}
-
-/// `CUlaunchConfig`.
-#[repr(C)]
-pub(super) struct Config {
-    grid: [u32; 3],
-    block: [u32; 3],
-    shared_bytes: u32,
-    stream: u64,
-    attributes: *const Attribute,
-    count: u32,
-}
 
 impl Config {
     /// `stream` is a real one.

@@ -16,13 +16,12 @@ use std::path::PathBuf;
 use gpuwarden_remote_shim::wire::status::{INVALID_VALUE, NOT_FOUND};
 use gpuwarden_remote_shim::wire::{Call, DEVICE_ATTRIBUTES, Outcome, PIECE, Reply, UNKNOWN};
 
-use self::api::Driver;
 pub use self::api::check_driver;
+use self::api::{Config, Driver};
 use self::blas::Blas;
 use self::dnn::Dnn;
 use self::events::Events;
 use self::handles::{Function, Handles, out};
-use self::launch::Config;
 use super::device::{Device, Failure, words};
 use super::images::ImageCache;
 use crate::error::Error;

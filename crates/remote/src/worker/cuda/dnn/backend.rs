@@ -15,33 +15,14 @@ use gpuwarden_remote_shim::wire::dnn::{Answer, MAX_ARRAY_BYTES, Pack, element_by
 use gpuwarden_remote_shim::wire::status::{DNN, INVALID_HANDLE, INVALID_VALUE};
 use gpuwarden_remote_shim::wire::{Field, Outcome, Status};
 
-use super::super::library::{Library, Temporary, call};
-use super::Dnn;
+use super::super::library::{Library, call};
 use super::readings::{array_bytes, create, read, read_ahead};
+use super::{Descriptor, Dnn, TensorFacts};
 
 /// Reading ahead stops at this many bytes, which leaves room in a reply for the rest.
 const MAX_AHEAD_BYTES: usize = 80 << 10;
 const MAX_SCALARS: usize = 256;
 const MESSAGE_BYTES: usize = 1024;
-
-pub(super) struct Descriptor {
-    kind: i32,
-    real: Option<Temporary>,
-    /// A failure that the program has yet to hear of.
-    failure: Option<Answer>,
-    tensor: TensorFacts,
-    /// The size of each tensor beneath it that is passed by value, by id.
-    scalars: BTreeMap<u64, u64>,
-}
-
-/// What says whether a tensor is passed by value, and how large it is.
-#[derive(Default)]
-struct TensorFacts {
-    id: u64,
-    data_type: u64,
-    is_scalar: bool,
-    is_by_value: bool,
-}
 
 impl TensorFacts {
     fn note(&mut self, name: i32, words: &[u64]) {

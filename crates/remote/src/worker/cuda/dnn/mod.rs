@@ -4,15 +4,35 @@ mod backend;
 mod legacy;
 mod readings;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use gpuwarden_remote_shim::wire::dnn::Answer;
 use gpuwarden_remote_shim::wire::status::{DNN, INVALID_HANDLE, INVALID_VALUE};
 use gpuwarden_remote_shim::wire::{Call, Field, Outcome, Reply};
 
-use self::backend::Descriptor;
 use super::handles::{Handles, out};
-use super::library::{Library, call};
+use super::library::{Library, Temporary, call};
 use crate::worker::device::{Failure, words};
+
+/// What says whether a tensor is passed by value, and how large it is.
+#[derive(Default)]
+struct TensorFacts {
+    id: u64,
+    data_type: u64,
+    is_scalar: bool,
+    is_by_value: bool,
+}
+
+struct Descriptor {
+    kind: i32,
+    real: Option<Temporary>,
+    /// A failure that the program has yet to hear of.
+    failure: Option<Answer>,
+    tensor: TensorFacts,
+    /// The size of each tensor beneath it that is passed by value, by id.
+    scalars: BTreeMap<u64, u64>,
+}
 
 /// A real handle, and the real stream that it was last given.
 struct Handle {
