@@ -220,12 +220,10 @@ impl Analysis {
     pub(crate) fn step_kernels(&self, tensor_cycles_per_us: Option<f64>) -> Vec<StepKernel> {
         let range = self.iteration().unwrap_or(0..self.kernels.len());
         let origin_us = self.kernels[range.start].start_us;
-        let gap_us = |at: usize| {
-            let end_us = self.kernels[at].end_us();
-            self.kernels.get(at + 1).map_or(0.0, |next| (next.start_us - end_us).max(0.0))
-        };
+        let gap_us = |at: usize| self.kernels.get(at + 1).map_or(0.0, |next| next.wait_us);
+        let repeat = self.whole_repeat();
         let describe = |at: usize| {
-            let (kernel, alike) = (&self.kernels[at], self.recurrences(at));
+            let (kernel, alike) = (&self.kernels[at], recurrences(repeat, at));
             let mean = |of: &dyn Fn(usize) -> f64| {
                 hundredths(alike.iter().map(|&at| of(at)).sum::<f64>() / alike.len() as f64)
             };
@@ -297,17 +295,6 @@ impl Analysis {
         clear.flat_map(|mirror| &mirror.pairs).filter(is_backward)
     }
 
-    /// The places of the same launch in each iteration of the loop, or else its own.
-    fn recurrences(&self, at: usize) -> Vec<usize> {
-        match self.whole_repeat().filter(|repeat| repeat.kernels.contains(&at)) {
-            Some(iteration::Repeat { kernels, period, .. }) => {
-                let first = kernels.start + (at - kernels.start) % period;
-                (first..kernels.end).step_by(*period).collect()
-            }
-            None => vec![at],
-        }
-    }
-
     fn whole_repeat(&self) -> Option<&iteration::Repeat> {
         self.repeat.as_ref().filter(|repeat| repeat.is_whole(&self.kernels))
     }
@@ -328,6 +315,17 @@ impl Analysis {
         let end_us = self.kernels.get(kernels.end).map(|next| next.start_us);
         end_us.unwrap_or(self.kernels[kernels.end - 1].end_us())
             - self.kernels[kernels.start].start_us
+    }
+}
+
+/// The places of the same launch in each iteration of the loop, or else its own.
+fn recurrences(repeat: Option<&iteration::Repeat>, at: usize) -> Vec<usize> {
+    match repeat.filter(|repeat| repeat.kernels.contains(&at)) {
+        Some(iteration::Repeat { kernels, period, .. }) => {
+            let first = kernels.start + (at - kernels.start) % period;
+            (first..kernels.end).step_by(*period).collect()
+        }
+        None => vec![at],
     }
 }
 
