@@ -35,20 +35,21 @@ impl Readings {
     /// Takes in a sample.
     pub fn add(&mut self, sample: &Sample) {
         for (signal, value) in sample.iter() {
-            let Totals { sum, count, highest } =
-                self.0.entry(signal).or_insert(Totals { sum: 0.0, count: 0.0, highest: value });
-            (*sum, *count, *highest) = (*sum + value, *count + 1.0, highest.max(value));
+            self.add_totals(signal, &Totals { sum: value, count: 1.0, highest: value });
         }
     }
 
     pub(crate) fn merge(&mut self, more: &Self) {
-        for (&signal, more) in &more.0 {
-            let join = |own: &mut Totals| {
-                (own.sum, own.count) = (own.sum + more.sum, own.count + more.count);
-                own.highest = own.highest.max(more.highest);
-            };
-            self.0.entry(signal).and_modify(join).or_insert_with(|| more.clone());
+        for (&signal, totals) in &more.0 {
+            self.add_totals(signal, totals);
         }
+    }
+
+    fn add_totals(&mut self, signal: Signal, more: &Totals) {
+        let Totals { sum, count, highest } =
+            self.0.entry(signal).or_insert(Totals { sum: 0.0, count: 0.0, highest: more.highest });
+        (*sum, *count, *highest) =
+            (*sum + more.sum, *count + more.count, highest.max(more.highest));
     }
 
     pub(crate) fn mean(&self, signal: Signal) -> Option<f64> {

@@ -6,7 +6,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use gpuwarden_admit::{Decision, GpuSnapshot, Grant, Policy, ReservationLifetime, Windows};
+use gpuwarden_admit::{
+    Decision, GpuSnapshot, Grant, Policy, ReservationLifetime, Reservations, Windows,
+};
 use gpuwarden_quota::Size;
 
 use crate::commands::admit::flags::{EvidenceFlags, PolicyFlags};
@@ -150,18 +152,25 @@ impl Place<'_> {
         let mut snapshots = self.flags.machine.observe(self.feed)?.into_iter();
         let now =
             snapshots.find(|seen| seen.card.key() == self.gpu()).context("its GPU is gone")?;
+        let reservations = self.flags.machine.lock(self.feed)?;
         let is_first = !std::mem::replace(&mut self.is_rechecked, true);
-        let objection = if is_first { self.recheck(&now)? } else { None };
+        let objection = if is_first { self.recheck(&now, &reservations)? } else { None };
         if self.grant.reservation.demand.name.is_some() {
-            self.flags.machine.lock(self.feed)?.learn(&mut self.windows, &now, &self.policy)?;
-            self.look_at = Some(Instant::now() + self.flags.recheck);
+            // A history that cannot be written must not cost the objection.
+            match reservations.learn(&mut self.windows, &now, &self.policy) {
+                Ok(()) => self.look_at = Some(Instant::now() + self.flags.recheck),
+                Err(error) => output::warning(format_args!("cannot learn from the job: {error}")),
+            }
         }
         Ok(objection)
     }
 
     /// What the job turns out to take is stored, so that later jobs are judged against the truth.
-    fn recheck(&mut self, now: &GpuSnapshot) -> anyhow::Result<Option<String>> {
-        let reservations = self.flags.machine.lock(self.feed)?;
+    fn recheck(
+        &mut self,
+        now: &GpuSnapshot,
+        reservations: &Reservations,
+    ) -> anyhow::Result<Option<String>> {
         let mut others = reservations.live()?;
         let Grant { snapshot, reservation, hold } = &mut self.grant;
         others.retain(|(id, _)| *id != hold.id());
